@@ -1,0 +1,61 @@
+"""The two decorators through which all Numba code is compiled."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
+
+from sceneforge.scene import camera
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Fused multiply-add only: the other fast-math flags would lose infinities.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_DEVICE_OPTIONS: dict[str, Any] = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point that Python calls. It releases the GIL, and its machine code is kept on disk."""
+    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = _SourceCache(function)
+    return cast(Function, dispatcher)
+
+
+def device(function: Function) -> Function:
+    """Compile a function that only compiled code calls. It counts no references, so it cannot allocate arrays."""
+    return cast(Function, njit(**_DEVICE_OPTIONS)(function))
+
+
+class _SourceCache(FunctionCache):
+    """Numba's cache watches a kernel's own file only. This one also goes stale when a function that it calls does."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return *super()._index_key(signature, codegen), _source_digest(self._py_func.__module__)
+
+
+@cache
+def _source_digest(module_name: str) -> str:
+    """A hash of the module's source and, transitively, of each of our modules whose functions it imports."""
+    names, pending = set(), [module_name]
+    while pending:
+        if (name := pending.pop()) not in names and name.startswith("sceneforge."):
+            names.add(name)
+            values = vars(sys.modules[name]).values()
+            pending += [v.__name__ if inspect.ismodule(v) else v.__module__ for v in values if _is_code(v)]
+    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(names))
+    return hashlib.sha256(b"".join(sources)).hexdigest()
+
+
+def _is_code(value: object) -> bool:
+    return inspect.ismodule(value) or inspect.isfunction(inspect.unwrap(value) if callable(value) else value)
+
+
+for _plain in (camera.camera_axes, camera._projection_row, camera.projection_rows, camera.project):
+    register_jitable(**_OPTIONS)(_plain)
