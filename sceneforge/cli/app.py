@@ -1,0 +1,19 @@
+"""The command groups that the modules in `commands` add to, and the options that they share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Grammar-driven scene synthesis.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+train = typer.Typer(help="Train a network.", no_args_is_help=True)
+evaluate = typer.Typer(help="Measure a model or the codec.", no_args_is_help=True)
+app.add_typer(train, name="train")
+app.add_typer(evaluate, name="evaluate")
+
+Output = Annotated[Path, typer.Option("-o", "--output", help="Where to write.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
+Weights = Annotated[Path | None, typer.Option(help="Your own weights instead of the shipped ones.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps. Default: the best present.")]
