@@ -1,5 +1,6 @@
 """Writing a file so that it appears whole or not at all."""
 
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from pathlib import Path
 from sceneforge.errors import SceneforgeError
 
 PARTIAL_PREFIX = ".partial-"
+
+StrPath = str | os.PathLike[str]
 
 
 @contextmanager

@@ -1,0 +1,68 @@
+"""Folders of images with their scenes: our data sets, and the official CLEVR download."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.files import StrPath
+from sceneforge.formats.images import find_images
+from sceneforge.formats.scene_reader import read_scenes
+from sceneforge.scene.graph import ParseGraph
+
+
+class LabelledImage(Struct, frozen=True):
+    """An image file and the scene that it shows."""
+
+    path: Path
+    graph: ParseGraph
+
+
+def read_labelled_images(source: StrPath, split: str | None = None) -> list[LabelledImage]:
+    """Pair each scene with its image, in the scenes' order. Scenes whose image is absent are left out.
+
+    `source` is a folder with `scenes.json` and `images/`, the official download (`scenes/CLEVR_SPLIT_scenes.json`
+    and `images/SPLIT/`), the official generator's output folder, or the scene file in one of these. Where there
+    are several splits, `split` picks one, by default `train`; splits are never mixed.
+    """
+    source = Path(source)
+    if not source.exists():
+        raise SceneforgeError(f"{source}: no such file or folder")
+    if (source / "CLEVR_v1.0").is_dir():
+        source /= "CLEVR_v1.0"
+    scenes = _choose_split(source, split) if source.is_dir() else source
+    root = scenes if scenes.is_dir() else scenes.parent
+    if not (root / "images").is_dir() and (root.absolute().parent / "images").is_dir() and root.name == "scenes":
+        root = root.parent
+    graphs = read_scenes(scenes).scenes
+    folder = root / "images" if (root / "images").is_dir() else root
+    if graphs and graphs[0].split and (folder / graphs[0].split).is_dir():
+        folder /= graphs[0].split
+    images = find_images(folder)
+    by_name = {image.with_suffix("").name: image for image in images} | {image.name: image for image in images}
+    by_name |= {image.relative_to(folder).as_posix(): image for image in images}
+    pairs = [
+        LabelledImage(image, graph)
+        for graph in graphs
+        if (name := graph.image_filename) and (image := by_name.get(name) or by_name.get(Path(name).stem))
+    ]
+    if not pairs:
+        raise SceneforgeError(f"{scenes}: no scene's image_filename names an image in {folder}")
+    return pairs
+
+
+def _choose_split(root: Path, split: str | None) -> Path:
+    if (root / "scenes.json").is_file():
+        return root / "scenes.json"
+    splits = {file.name.split("_")[-2]: file for file in sorted(root.glob("scenes/*_*_scenes.json"))}
+    splits = splits or {file.parent.name: file for file in sorted(root.glob("*/scenes.json"))}
+    if not splits:
+        return root
+    if split is None and len(splits) == 1:
+        return next(iter(splits.values()))
+    if split is None and not any(name.startswith("train") for name in splits):
+        raise SceneforgeError(f"{root}: holds several data sets ({', '.join(splits)}); name one of them")
+    split = split or next(name for name in splits if name.startswith("train"))
+    if split not in splits:
+        raise SceneforgeError(f"{root}: {unknown('split', split, splits)}")
+    return splits[split]
