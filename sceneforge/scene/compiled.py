@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import njit, types
 from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
@@ -18,19 +18,26 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fused multiply-add only: the other fast-math flags would lose infinities.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
-_DEVICE_OPTIONS: dict[str, Any] = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile an entry point that Python calls. It releases the GIL, and its machine code is kept on disk."""
-    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = _compile(function, nogil=True, **_OPTIONS)
     dispatcher._cache = _SourceCache(function)
     return cast(Function, dispatcher)
 
 
 def device(function: Function) -> Function:
     """Compile a function that only compiled code calls. It counts no references, so it cannot allocate arrays."""
-    return cast(Function, njit(**_DEVICE_OPTIONS)(function))
+    return cast(Function, _compile(function, _nrt=False, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    """Like `njit`, but without a fresh compilation for each constant that a caller passes."""
+    dispatcher: Any = njit(**options)(function)
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kwargs: template(tuple(map(types.unliteral, args)), kwargs)
+    return dispatcher
 
 
 class _SourceCache(FunctionCache):

@@ -7,14 +7,14 @@ import numpy as np
 
 from sceneforge.scene.camera import Camera, camera_axes, project, projection_rows
 from sceneforge.scene.compiled import device, kernel
-from sceneforge.scene.lanes import WIDTH, Lanes, Vec, count, floor, lane_index, lanes, some, where
+from sceneforge.scene.lanes import ROW, WIDTH, Lanes, Vec, count, floor, lane_index, lanes, some, where
 from sceneforge.scene.solids import CENTRE, COS, HALF, MISS, SIN, Floats, intersect, triple
 
 # The columns of a view: the camera's position, a ray as CORNER + column * ACROSS + row * DOWN (its multiple is the
 # depth), the image's width and height, and the projection matrix.
 EYE, CORNER, ACROSS, DOWN, SIZE, MATRIX, VIEW_COLUMNS = 0, 3, 6, 9, 12, 14, 26
 
-PACKET_WIDTH = 4
+PACKET_WIDTH = ROW
 PACKET_HEIGHT = WIDTH // PACKET_WIDTH
 
 

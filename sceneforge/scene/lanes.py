@@ -6,7 +6,7 @@ construction, on AVX-512, AVX2 and NEON alike. None of this can be called from P
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -20,6 +20,7 @@ Vec: TypeAlias = Any
 Mask: TypeAlias = Any
 
 WIDTH = 16
+ROW = 4  # Where lanes stand for a block of pixels or texels, it is this wide.
 
 _I32 = ir.IntType(32)
 _FLOATS, _INTS, _BITS = (ir.VectorType(element, WIDTH) for element in (ir.FloatType(), _I32, ir.IntType(1)))
@@ -178,12 +179,34 @@ def _store(call: _Emitter) -> ir.Value:
     return call.context.get_dummy_value()
 
 
-def _gather(call: _Emitter) -> ir.Value:
-    start, offsets, result = call.address(), call.builder.fptosi(call.values[2], _INTS), _FLOATS(ir.Undefined)
-    for lane in map(_I32, range(WIDTH)):
-        element = call.builder.load(call.builder.gep(start, [call.builder.extract_element(offsets, lane)]))
-        result = call.builder.insert_element(result, element, lane)
-    return result
+def _shuffle(call: _Emitter, a: ir.Value, b: ir.Value, order: Iterable[int]) -> ir.Value:
+    indices = list(order)
+    return call.builder.shuffle_vector(a, b, ir.VectorType(_I32, len(indices))(indices))
+
+
+def _join(call: _Emitter, parts: list[ir.Value]) -> ir.Value:
+    while len(parts) > 1:
+        parts = [_shuffle(call, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _gather_texels(call: _Emitter) -> ir.Value:
+    builder, offsets = call.builder, call.builder.fptosi(call.values[2], _INTS)
+    start = builder.bitcast(call.address(), ir.VectorType(ir.FloatType(), 4).as_pointer())
+    addresses = (builder.gep(start, [builder.extract_element(offsets, _I32(lane))]) for lane in range(WIDTH))
+    texels = _join(call, [builder.load(address, align=4) for address in addresses])
+    return call.pack([_shuffle(call, texels, texels, range(axis, 4 * WIDTH, 4)) for axis in range(3)])
+
+
+def _store_texels(call: _Emitter) -> ir.Value:
+    builder, start = call.builder, call.address()
+    xy, zz = (_join(call, [call.lanes(3, axis) for axis in axes]) for axes in ((0, 1), (2, 2)))
+    for row in range(WIDTH // ROW):
+        order = (axis * WIDTH + row * ROW + lane for lane in range(ROW) for axis in range(4))
+        texels = _shuffle(call, xy, zz, order)
+        address = builder.gep(start, [builder.mul(call.values[2], call.values[2].type(4 * row))])
+        builder.store(texels, builder.bitcast(address, texels.type.as_pointer()), align=4)
+    return call.context.get_dummy_value()
 
 
 dot = _define(2, _LANES, _dot)
@@ -191,10 +214,12 @@ count = _define(1, types.int64, _count)
 some = _define(1, types.boolean, lambda call: call.builder.icmp_unsigned("!=", _bits(call), ir.IntType(64)(0)))
 least, greatest = _reduction("fmin"), _reduction("fmax")
 lane = _define(2, types.float32, lambda call: call.builder.extract_element(*call.values))
-# These three take a contiguous float32 array and a flat index, and check no bounds.
+# These take a contiguous float32 array and a flat index, and check no bounds.
 load = _define(2, _LANES, _load)  # load(array, index)
 store = _define(3, types.none, _store)  # store(array, index, lanes)
-gather = _define(3, _LANES, _gather)  # gather(array, index, offset of each lane)
+# A texel is four floats: a `Vec` and padding.
+gather_texels = _define(3, _VEC, _gather_texels)  # gather_texels(array, index, each lane's offset in texels)
+store_texels = _define(4, types.none, _store_texels)  # store_texels(array, index, texels in a map's row, vec)
 
 
 @infer_getattr

@@ -1,0 +1,194 @@
+"""The camera's pass. Coverage and glints are sampled many times a pixel; shadows and the cache once a surface."""
+
+import math
+
+from sceneforge.scene.compiled import device
+from sceneforge.scene.coverage import (
+    ACROSS,
+    DOWN,
+    EYE,
+    PACKET_HEIGHT,
+    PACKET_WIDTH,
+    camera_ray,
+    packet_pixels,
+    screen_box,
+)
+from sceneforge.scene.lanes import (
+    WIDTH,
+    Mask,
+    Vec,
+    dot,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    some,
+    sqrt,
+    store,
+    store_texels,
+    vec,
+    where,
+)
+from sceneforge.scene.solids import MISS, Floats, intersect, normal_at, triple, unit
+from sceneforge.tracer.bounce import AFTER_MIRROR, incoming
+from sceneforge.tracer.ground import ground_coordinates, ground_surface, hit_ground
+from sceneforge.tracer.lighting import FINE, cone_against, illuminate, load_vec, store_vec
+from sceneforge.tracer.maps import ground_address, read_map, solid_address, solid_map
+from sceneforge.tracer.materials import SHARP, layers, lobe_alphas, lobe_tint, reflect, reflect_lights, tangents
+from sceneforge.tracer.patterns import FILTER_SIGMA_PX
+from sceneforge.tracer.stage import ALBEDO, LOBE_ALPHA, LOBE_MAPS, LOBE_WEIGHT, LOBES, METALLIC, Scratch, Stage
+
+# The rows of `scratch.samples[s]`. The owner is an object's index, GROUND or SKY.
+POINT, NORMAL, OWNER = 0, 3, 6
+GROUND, SKY = -1, -2
+_FILTER_REACH_PX = 1.5
+
+
+@device
+def _shade_ground(stage: Stage, scratch: Scratch, cache: Floats, point: Vec, wanted: Mask) -> Vec:
+    along, across = ground_coordinates(stage, point)
+    p, normal = ground_surface(stage, where(wanted, along, 0), where(wanted, across, 0))
+    x, y = ground_address(stage, p)
+    light = illuminate(stage, scratch, p, normal, wanted, GROUND, FINE)
+    light += read_map(cache, 0, stage.ground_side, x, y, lanes(0), True)
+    return light * triple(stage.ground_albedo, 0) * (1 / math.pi)
+
+
+@device
+def _slope_spread(stage: Stage, k: int, p: Vec, frame: tuple[Vec, Vec, Vec], pixels: float) -> Vec:
+    """The covariance of the normal's slope under a Gaussian footprint of `pixels` on the image."""
+    tangent, bitangent, normal = frame
+    ray = p - triple(stage.camera, EYE)
+    scale, slant = sqrt(dot(ray, ray)) * pixels, 1 / minimum(dot(unit(ray), normal), -0.2)
+    spread = vec(0, 0, 0)
+    for axis in (ACROSS, DOWN):
+        step = triple(stage.camera, axis) * scale
+        turned = normal_at(stage.solids[k], p + step - unit(ray) * (dot(step, normal) * slant))
+        x, y = dot(turned, tangent), dot(turned, bitangent)
+        spread += vec(x * x, x * y, y * y)
+    return spread
+
+
+@device
+def _shade_sample(
+    stage: Stage, scratch: Scratch, cache: Floats, k: int, sample: int, wanted: Mask, pixels: float
+) -> Vec:
+    """The direct light and the sharp reflections of one camera ray on object `k`."""
+    surface, p, normal = (
+        stage.surfaces[k],
+        load_vec(scratch.samples[sample], POINT),
+        load_vec(scratch.samples[sample], NORMAL),
+    )
+    tangent, bitangent = tangents(stage.solids[k], p, normal)
+    frame, view = (tangent, bitangent, normal), unit(triple(stage.camera, EYE) - p)
+    light = reflect_lights(stage, scratch, surface, view, frame, _slope_spread(stage, k, p, frame, pixels))
+    for lobe in range(LOBES):
+        if surface[LOBE_WEIGHT + lobe] > 0 and surface[LOBE_ALPHA + lobe] <= SHARP:
+            # The pixel's own sample points, turned a quarter, serve to sample the lobe.
+            along, across = lobe_alphas(surface, lobe)
+            x, y = stage.pixel_points[sample, 0] / FILTER_SIGMA_PX, stage.pixel_points[sample, 1] / FILTER_SIGMA_PX
+            direction = reflect(-view, unit(normal + tangent * (y * along) + bitangent * (x * across)))
+            tint = lobe_tint(surface, lobe, layers(surface, maximum(dot(normal, view), 1e-3))[0])
+            light += tint * incoming(stage, scratch, cache, p, direction, wanted, k, AFTER_MIRROR)
+    return where(wanted, light, 0)
+
+
+@device
+def _shade_object(stage: Stage, scratch: Scratch, cache: Floats, k: int) -> Vec:
+    """Object `k`'s part of the packet's pixels, summed over their samples."""
+    solid, surface, samples = stage.solids[k], stage.surfaces[k], stage.pixel_samples
+    hits, p, normal = lanes(0), vec(0, 0, 0), vec(0, 0, 0)
+    for s in range(samples):
+        rows = scratch.samples[s]
+        mine, point = load(rows, OWNER * WIDTH) == k, load_vec(rows, POINT)
+        if some(mine):
+            outward = normal_at(solid, point)
+            store_vec(rows, NORMAL, outward)
+            hits, p, normal = hits + where(mine, 1, 0), p + where(mine, point, 0), normal + where(mine, outward, 0)
+    wanted = hits > 0
+    if not some(wanted):
+        return vec(0, 0, 0)
+    gentle = not some(dot(normal, normal) < 0.997 * samples * samples)
+    p, normal = p * (1 / maximum(hits, 1)), unit(normal)
+    illuminate(stage, scratch, p, normal, wanted, k, FINE)
+
+    x, y, face = solid_address(solid, p)
+    coat, sheen, diffuse = layers(surface, maximum(dot(normal, unit(triple(stage.camera, EYE) - p)), 1e-3))
+    light, glints = vec(0, 0, 0), surface[METALLIC] > 0
+    if surface[METALLIC] < 1:
+        ambient = read_map(cache, solid_map(stage, k, stage.front), stage.map_side[k], x, y, face, True)
+        light = ambient * triple(surface, ALBEDO) * ((diffuse + 0.5 * sheen) * (1 / math.pi))
+    for lobe in range(LOBES):
+        if surface[LOBE_WEIGHT + lobe] > 0:
+            if surface[LOBE_ALPHA + lobe] <= SHARP:
+                glints = True
+            else:
+                gloss = read_map(cache, solid_map(stage, k, LOBE_MAPS + lobe), stage.map_side[k], x, y, face, True)
+                light += gloss * lobe_tint(surface, lobe, coat)
+    light = where(wanted, light * hits, 0)
+
+    if not glints:
+        store_vec(scratch.samples[samples], POINT, p)
+        store_vec(scratch.samples[samples], NORMAL, normal)
+        return light + _shade_sample(stage, scratch, cache, k, samples, wanted, FILTER_SIGMA_PX) * hits
+    shots = max(samples // 16, 1) * 4 if gentle else samples
+    for s in range(shots):
+        mine = load(scratch.samples[s], OWNER * WIDTH) == k
+        if some(mine):
+            light += _shade_sample(stage, scratch, cache, k, s, mine, 0.5 / math.sqrt(shots)) * (samples / shots)
+    return light
+
+
+@device
+def _shade_packet(stage: Stage, scratch: Scratch, cache: Floats, left: int, top: int) -> Vec:
+    column, row = packet_pixels(left, top)
+    eye, ray, in_view = triple(stage.camera, EYE), camera_ray(stage.camera, column, row), 0
+    t = hit_ground(stage, eye, ray)
+    for k in range(stage.objects):
+        box = scratch.boxes[k]
+        if (
+            box[0] - 2 < left + PACKET_WIDTH
+            and left < box[2] + 2
+            and box[1] - 2 < top + PACKET_HEIGHT
+            and top < box[3] + 2
+        ):
+            pixel = sqrt(dot(triple(stage.camera, ACROSS), triple(stage.camera, ACROSS)))
+            if some(cone_against(stage.solids[k], eye, unit(ray), pixel * _FILTER_REACH_PX, lanes(MISS))[0]):
+                scratch.in_view[in_view] = k
+                in_view += 1
+    samples, hits, light = 1, where(t < MISS, 1, 0), vec(0, 0, 0)
+    p, sky = eye + ray * t, 1 - hits
+    if in_view > 0 or (some(t < MISS) and some(t >= MISS)):
+        samples, hits, sky, p = stage.pixel_samples, lanes(0), lanes(0), vec(0, 0, 0)
+        for s in range(samples):
+            ray = camera_ray(stage.camera, column + stage.pixel_points[s, 0], row + stage.pixel_points[s, 1])
+            t = hit_ground(stage, eye, ray)
+            owner = where(t < MISS, GROUND, SKY)
+            for i in range(in_view):
+                nearer = intersect(stage.solids[scratch.in_view[i]], eye, ray, t)
+                t, owner = minimum(nearer, t), where(nearer < MISS, scratch.in_view[i], owner)
+            point = eye + ray * where(t < MISS, t, 0)
+            store_vec(scratch.samples[s], POINT, point)
+            store(scratch.samples[s], OWNER * WIDTH, owner)
+            hits, sky = hits + where(owner == GROUND, 1, 0), sky + where(owner == SKY, 1, 0)
+            p += where(owner == GROUND, point, 0)
+        p *= 1 / maximum(hits, 1)
+        for i in range(in_view):
+            light += _shade_object(stage, scratch, cache, scratch.in_view[i])
+    if some(hits > 0):
+        light += _shade_ground(stage, scratch, cache, p, hits > 0) * hits
+    return (light + triple(stage.sky, 0) * sky) * (1 / samples)
+
+
+@device
+def shade_pixels(
+    stage: Stage, scratch: Scratch, cache: Floats, film: Floats, left: int, top: int, part: int, parts: int
+) -> None:
+    """Fill one of `parts` shares of `film`, (rows, columns, 4) in whole packets from the pixel (`left`, `top`)."""
+    for k in range(stage.objects):
+        box = scratch.boxes[k]
+        box[0], box[1], box[2], box[3] = screen_box(stage.solids[k], stage.camera)
+    rows, columns, _ = film.shape
+    for y in range(part * PACKET_HEIGHT, rows, parts * PACKET_HEIGHT):
+        for x in range(0, columns, PACKET_WIDTH):
+            store_texels(film, 4 * (y * columns + x), columns, _shade_packet(stage, scratch, cache, left + x, top + y))

@@ -1,0 +1,128 @@
+"""Rendering a parse graph: fill the light cache step by step, then shade the pixels."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numba import config
+from numpy.typing import NDArray
+
+from sceneforge.errors import SceneforgeError
+from sceneforge.scene.compiled import kernel
+from sceneforge.scene.coverage import PACKET_HEIGHT, PACKET_WIDTH
+from sceneforge.scene.graph import ParseGraph
+from sceneforge.scene.lanes import WIDTH
+from sceneforge.scene.solids import Floats
+from sceneforge.tracer import cache as steps
+from sceneforge.tracer.cache import SOLID_SHADOWS, fill_ground, fill_solids
+from sceneforge.tracer.film import encode_srgb, quantise
+from sceneforge.tracer.pixels import shade_pixels
+from sceneforge.tracer.quality import Quality, resolve_quality
+from sceneforge.tracer.stage import SCRATCH, Scratch, Stage, build_stage, new_record
+
+Window = tuple[int, int, int, int]
+
+_PIXELS = -1
+_MAX_THREADS = 16  # One image has too little work for more.
+
+
+def trace(
+    graph: ParseGraph, quality: str | Quality = "default", *, window: Window | None = None, threads: int | None = None
+) -> NDArray[np.uint8]:
+    """Render the scene as an (H, W, 3) sRGB image, the same for any number of `threads` (default: all cores).
+
+    `window` is (left, top, width, height) in pixels, and gives exactly that part of the whole image.
+    """
+    film, (left, top, width, height) = _expose(graph, quality, window, threads)
+    image = np.empty((height, width, 3), np.uint8)
+    encode_srgb(film.ravel())
+    quantise(film, left, top, image)
+    return image
+
+
+def radiance(
+    graph: ParseGraph, quality: str | Quality = "default", *, window: Window | None = None, threads: int | None = None
+) -> Floats:
+    """Like `trace`, but linear, unclipped and unrounded."""
+    film, (left, top, width, height) = _expose(graph, quality, window, threads)
+    return film[top : top + height, left : left + width, :3]
+
+
+def to_srgb(linear: Floats) -> Floats:
+    """Radiance as unrounded sRGB levels from 0 to 255: smooth in the scene's parameters, and so fit for fitting."""
+    padded = np.zeros(linear.size + -linear.size % WIDTH, np.float32)
+    levels = padded[: linear.size].reshape(linear.shape)
+    levels[...] = linear
+    encode_srgb(padded)
+    return levels
+
+
+@kernel
+def _run_step(
+    stage: Stage,
+    scratch: Scratch,
+    cache: Floats,
+    film: Floats,
+    left: int,
+    top: int,
+    step: int,
+    rays: int,
+    part: int,
+    parts: int,
+) -> None:
+    if step == _PIXELS:
+        shade_pixels(stage, scratch, cache, film, left, top, part, parts)
+    elif step < SOLID_SHADOWS:
+        fill_ground(stage, scratch, cache, step, rays, part, parts)
+    else:
+        fill_solids(stage, scratch, cache, step, rays, part, parts)
+
+
+def _schedule(stage: Stage, quality: Quality) -> Iterator[tuple[int, int]]:
+    """Each step with its rays. Light goes from the ground to the solids and back, with few rays until the last round."""
+    yield from ((steps.GROUND_DIRECT, 0), (steps.GROUND_RADIANCE, 0), (steps.SOLID_SHADOWS, 0))
+    objects, stage["objects"] = stage["objects"], 0  # First the backdrop and the sky alone, which are smooth.
+    yield steps.GROUND_INDIRECT, 12
+    stage["objects"] = objects
+    yield steps.GROUND_RADIANCE, 0
+    for remaining in reversed(range(quality.bounces)):
+        yield steps.SOLID_INDIRECT, max(quality.object_rays // (4 if remaining else 1), 8)
+        stage["front"] = 1 - stage["front"]
+        if remaining or quality.bounces == 1:
+            yield from (
+                (steps.GROUND_INDIRECT, max(quality.ground_rays // 4 ** max(remaining - 1, 0), 8)),
+                (steps.GROUND_RADIANCE, 0),
+            )
+    yield from ((steps.SOLID_GLOSS, quality.object_rays), (_PIXELS, 0))
+
+
+def _expose(
+    graph: ParseGraph, quality: str | Quality, window: Window | None, threads: int | None
+) -> tuple[Floats, Window]:
+    """The linear film of the whole packets round `window`, and where the window lies in it."""
+    quality = resolve_quality(quality)
+    left, top, width, height = map(int, window or (0, 0, *graph.camera.size))
+    if (
+        min(left, top) < 0
+        or min(width, height) < 1
+        or left + width > graph.camera.size[0]
+        or top + height > graph.camera.size[1]
+    ):
+        raise SceneforgeError(f"the window {(left, top, width, height)} is not inside the image of {graph.camera.size}")
+    x, y = left % PACKET_WIDTH, top % PACKET_HEIGHT
+    film = np.empty(
+        (y + height + -(y + height) % PACKET_HEIGHT, x + width + -(x + width) % PACKET_WIDTH, 4), np.float32
+    )
+    stage = build_stage(graph, quality)
+    cache = np.zeros(4 * stage["texel_count"], np.float32)
+    parts = max(threads or min(config.NUMBA_DEFAULT_NUM_THREADS, _MAX_THREADS), 1)  # type: ignore[attr-defined]
+    scratches = [new_record(SCRATCH) for _ in range(parts)]
+    run: Callable[..., None] = _run_step
+    with ThreadPoolExecutor(parts) as pool:
+        for step, rays in _schedule(stage, quality):
+            shares = [(stage, scratches[i], cache, film, left - x, top - y, step, rays, i, parts) for i in range(parts)]
+            others = [pool.submit(run, *share) for share in shares[1:]]
+            run(*shares[0])
+            for other in others:
+                other.result()
+    return film, (x, y, width, height)
