@@ -1,3 +1,5 @@
+from .gltf import encode_gltf as encode_gltf
+from .gltf import export_gltf as export_gltf
 from .images import encode_image as encode_image
 from .images import encode_png as encode_png
 from .images import find_images as find_images
@@ -11,6 +13,7 @@ from .scene_reader import Scenes as Scenes
 from .scene_reader import as_scenes as as_scenes
 from .scene_reader import decode_scene as decode_scene
 from .scene_reader import decode_scenes as decode_scenes
+from .scene_reader import pick_scene as pick_scene
 from .scene_reader import read_scenes as read_scenes
 from .scene_writer import encode_scene as encode_scene
 from .scene_writer import encode_scenes as encode_scenes

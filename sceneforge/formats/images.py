@@ -13,7 +13,7 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from sceneforge.errors import SceneforgeError, unknown
-from sceneforge.files import StrPath, atomic_path
+from sceneforge.files import StrPath, write_parts
 from sceneforge.scene.values import MAX_IMAGE_SIDE
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
@@ -90,8 +90,7 @@ def encode_image(pixels: NDArray[Any], suffix: str) -> bytes:
 def write_image(path: StrPath, pixels: NDArray[Any]) -> None:
     """Write `pixels` in the format of the path's suffix, whole or not at all. An existing file is replaced."""
     require_image_name(path := Path(path))
-    with atomic_path(path) as partial:
-        partial.write_bytes(encode_image(pixels, path.suffix))
+    write_parts(path, [encode_image(pixels, path.suffix)])
 
 
 def find_images(paths: StrPath | Iterable[StrPath]) -> list[Path]:

@@ -31,11 +31,11 @@ def read_labelled_images(source: StrPath, split: str | None = None) -> list[Labe
     if (source / "CLEVR_v1.0").is_dir():
         source /= "CLEVR_v1.0"
     scenes = _choose_split(source, split) if source.is_dir() else source
-    root = scenes if scenes.is_dir() else scenes.parent
-    if not (root / "images").is_dir() and (root.absolute().parent / "images").is_dir() and root.name == "scenes":
-        root = root.parent
-    graphs = read_scenes(scenes).scenes
-    folder = root / "images" if (root / "images").is_dir() else root
+    graphs, folder = read_scenes(scenes).scenes, images_folder(scenes)
+    if split is not None and (splits := {graph.split for graph in graphs if graph.split}):
+        if split not in splits:
+            raise SceneforgeError(f"{scenes}: {unknown('split', split, sorted(splits))}")
+        graphs = [graph for graph in graphs if graph.split == split]
     if graphs and graphs[0].split and (folder / graphs[0].split).is_dir():
         folder /= graphs[0].split
     images = find_images(folder)
@@ -49,6 +49,13 @@ def read_labelled_images(source: StrPath, split: str | None = None) -> list[Labe
     if not pairs:
         raise SceneforgeError(f"{scenes}: no scene's image_filename names an image in {folder}")
     return pairs
+
+
+def images_folder(scenes: Path) -> Path:
+    """Where the images of a scene file, or of a folder of them, would lie."""
+    root = scenes if scenes.is_dir() else scenes.parent
+    places = [root / "images", *([root.absolute().parent / "images"] if root.absolute().name == "scenes" else [])]
+    return next((place for place in places if place.is_dir()), root)
 
 
 def _choose_split(root: Path, split: str | None) -> Path:

@@ -13,6 +13,7 @@ from sceneforge.scene.camera import Camera
 from sceneforge.scene.defaults import default_camera
 from sceneforge.scene.graph import Derivation, ParseGraph, Relation, SceneObject
 from sceneforge.scene.look import Look
+from sceneforge.scene.phrases import SYNONYMS
 from sceneforge.scene.relations import direction_vectors
 from sceneforge.scene.values import MAX_OBJECTS, Coordinate, Length, Point, Side
 from sceneforge.scene.vocabulary import ATTRIBUTES, Vocabulary
@@ -102,9 +103,10 @@ def _word(kind: str, typed: str, words: Iterable[str]) -> str:
     if typed in words:
         return typed
     plain = typed.strip().casefold()
-    for word in words:
-        if word.casefold() == plain:
-            return word
+    for meant in (plain, SYNONYMS.get(plain)):
+        for word in words:
+            if word.casefold() == meant:
+                return word
     raise unknown(kind, typed, words)
 
 

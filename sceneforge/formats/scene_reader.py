@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import msgspec
 from msgspec import Raw, Struct
@@ -28,10 +28,26 @@ _TOP_KEYS = frozenset(("info", "scenes", "objects"))
 
 
 class SceneFile(Struct, frozen=True):
-    """The `info` of a scene file as it stands there, and its scenes."""
+    """The `info` of a scene file as it stands there, and its scenes, which it also gives by index and in a loop."""
 
     info: dict[str, Any]
     scenes: Sequence[ParseGraph]
+
+    def __len__(self) -> int:
+        return len(self.scenes)
+
+    def __iter__(self) -> Iterator[ParseGraph]:
+        return iter(self.scenes)
+
+    @overload
+    def __getitem__(self, index: int) -> ParseGraph: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[ParseGraph]: ...
+    def __getitem__(self, index: int | slice) -> ParseGraph | Sequence[ParseGraph]:
+        return self.scenes[index]
+
+    def __repr__(self) -> str:
+        return f"<SceneFile of {len(self)} scenes>"
 
 
 class _Section(Struct):
@@ -43,12 +59,13 @@ class _Section(Struct):
 Scenes = StrPath | SceneFile | ParseGraph | Iterable[ParseGraph]
 
 
-def read_scenes(path: StrPath) -> SceneFile:
+def read_scenes(path: StrPath, limit: int | None = None) -> SceneFile:
     """Read a combined file, one scene, a bare list, JSON Lines, a folder of such files, or a data set's folder.
 
-    A scene without `camera` gets it, and the image size, solved from `pixel_coords`.
+    A scene without `camera` gets it, and the image size, solved from `pixel_coords`. `limit` stops after
+    that many scenes.
     """
-    return _decode((str(file), _read(file)) for file in _scene_files(Path(path)))
+    return _decode(((str(file), _read(file)) for file in _scene_files(Path(path))), limit)
 
 
 def decode_scenes(data: bytes | str, name: str = "the scene file") -> SceneFile:
@@ -71,6 +88,13 @@ def as_scenes(source: Scenes) -> SceneFile:
     if isinstance(source, SceneFile):
         return source
     return SceneFile({}, [source] if isinstance(source, ParseGraph) else list(source))
+
+
+def pick_scene(scenes: Sequence[ParseGraph], index: int) -> ParseGraph:
+    """The scene that a command's `--index` names."""
+    if not 0 <= index < len(scenes):
+        raise SceneforgeError(f"--index {index}: there are {len(scenes)} scenes, counted from 0")
+    return scenes[index]
 
 
 def _read(file: Path) -> bytes:
@@ -151,7 +175,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _decode(files: Iterable[tuple[str, bytes]]) -> SceneFile:
+def _decode(files: Iterable[tuple[str, bytes]], limit: int | None = None) -> SceneFile:
     first_info: dict[str, Any] | None = None
     graphs: list[ParseGraph] = []
     unsolved: list[tuple[ParseGraph, str, int, list[tuple[float, ...]]]] = []
@@ -165,7 +189,7 @@ def _decode(files: Iterable[tuple[str, bytes]]) -> SceneFile:
                     info, entries = _unpack(document)
                     decoder = _decoder(info) if info else plain
                     first_info = first_info or info
-                    for entry in entries:
+                    for entry in entries if limit is None else entries[: limit - len(graphs)]:
                         place = f"scene {index}: "
                         graph, sightings = decoder.decode(msgspec.json.decode(entry))
                         if sightings is not None:
@@ -178,6 +202,8 @@ def _decode(files: Iterable[tuple[str, bytes]]) -> SceneFile:
                 raise SceneforgeError(f"{name}: {place}{error}") from None
             except RecursionError:
                 raise SceneforgeError(f"{name}: {place}is nested too deeply") from None
+            if len(graphs) == limit:
+                break
         if any(sightings for *_, sightings in unsolved):
             _give_cameras(unsolved)
     return SceneFile(first_info or {}, graphs)

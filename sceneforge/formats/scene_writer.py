@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.files import StrPath, atomic_path
+from sceneforge.files import StrPath, write_parts
 from sceneforge.scene.camera import Camera, project, projection_rows
 from sceneforge.scene.graph import Derivation, ParseGraph
 from sceneforge.scene.relations import direction_vectors, relationships
@@ -189,5 +188,4 @@ def write_scenes(
     `info` gives other keys of the file's `info`, such as a licence; `made_with` goes into `info.sceneforge`.
     An existing file is replaced.
     """
-    with atomic_path(Path(path)) as partial, partial.open("wb") as stream:
-        stream.writelines(_parts(scenes, info, made_with))
+    write_parts(path, _parts(scenes, info, made_with))

@@ -1,5 +1,6 @@
 """Where chunks of work run: threads, processes or a Dask cluster, behind one interface."""
 
+import json
 import os
 import pickle
 import signal
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Protocol
 
 from sceneforge.errors import SceneforgeError
@@ -159,8 +161,10 @@ class DaskPool:
         except ImportError:
             raise SceneforgeError("--scheduler needs Dask: pip install 'sceneforge[cluster]'") from None
         try:
+            if address.endswith(".json"):  # What `dask scheduler --scheduler-file` writes.
+                address = json.loads(Path(address).read_bytes())["address"]
             self._client = Client(address, timeout=10, set_as_default=False)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, KeyError) as error:
             raise SceneforgeError(f"--scheduler {address}: no Dask scheduler answers there ({error})") from None
         self._address, self._slots, self._counted = address, 0, -float("inf")
         self._packed = self._client.submit(bytes, _pack(work), pure=False)  # A task, so that it outlives any worker.
