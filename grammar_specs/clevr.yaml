@@ -1,4 +1,19 @@
 # CLEVR v1.0 (Johnson et al., 2017). Scene files that state no vocabulary, look or camera get these.
+rules:
+  scene: {repeat: item, count: [3, 10]}
+  item:
+    object: {size: {small: 0.54, large: 0.46}}
+
+energy: {relation: 100, camera: 1, ground: 100}
+
+require:
+  region: [[-3, 3], [-3, 3]]
+  gap: 0.25     # The distance of two centres, less both half-sizes.
+  margin: 0.4   # The offset of two centres, along both right and front.
+  pixels: 200   # Visible of each object, at the camera's size below.
+
+lights: {jitter: 1}
+
 vocabulary:
   sizes: {small: 0.35, large: 0.7}
   colors:
@@ -11,12 +26,12 @@ vocabulary:
     cyan: [41, 208, 208]
     yellow: [255, 238, 51]
   materials:
-    rubber: {coat_ior: 1.2, coat_roughness: 0.35, sheen_ior: 1.4}
-    metal: {metallic: 1, roughness: 0.01, haze: 0.4, haze_roughness: 0.2, anisotropy: 0.25}
+    rubber: {coat_ior: 1.2, coat_roughness: 0.27, sheen_ior: 1.4}
+    metal: {metallic: 1, roughness: 0.012, haze: 0.4, haze_roughness: 0.2, anisotropy: 0.25}
   shapes:
-    cube: {solid: box, rounding: 0.18}
+    cube: {solid: box, rounding: 0.176}
     sphere: {solid: ellipsoid}
-    cylinder: {solid: cylinder, rounding: 0.055}
+    cylinder: {solid: cylinder, rounding: 0.05}
 
 look:
   lamps:
@@ -38,3 +53,4 @@ camera:
   target: [0, 0, 0]
   size: [480, 320]
   focal: 1.09375
+  jitter: 0.5

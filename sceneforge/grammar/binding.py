@@ -1,0 +1,116 @@
+"""From parse graphs to the arrays that compiled code works on."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from sceneforge.grammar.batch import Batch
+from sceneforge.grammar.derive import arrange_one, sort_items
+from sceneforge.grammar.records import FREE, ITEM, LINK, STAND, Table
+from sceneforge.grammar.tables import Tables
+from sceneforge.scene.footprints import body_of, supports
+from sceneforge.scene.graph import ParseGraph
+from sceneforge.scene.relations import ON
+from sceneforge.scene.solids import KINDS
+
+_GEOMETRY = "x y z hx hy hz cos sin corner flat yaw lift radius rounding".split()  # noqa: SIM905
+_NO_LINKS = np.zeros(0, LINK)
+
+
+class Bound(NamedTuple):
+    """A graph's items and links. If the grammar can make its derivation, `path` is set and items follow its order."""
+
+    items: Table
+    links: Table
+    path: tuple[int, ...] | None
+    fallen: tuple[int, ...]  # The nodes whose soft `on` does not hold.
+
+
+def bind(tables: Tables, graph: ParseGraph) -> Bound:
+    objects, below = {item.id: item for item in graph.objects}, supports(graph)
+    ids = list(graph.derivation.object_ids()) if graph.derivation else []
+    path = tables.path_of(graph.derivation) if graph.derivation and sorted(ids) == sorted(objects) else None
+    ids = ids if path else list(objects)
+    index = {number: k for k, number in enumerate(ids)}
+    support = [index[below[number]] if number in below else -1 for number in ids]
+    fallen = _fallen(tables, path, support) if path and tables.soft_stands else ()
+    if path:
+        items, links = _arranged(tables, path, fallen)
+        items = items.view(np.uint8).copy().view(ITEM)
+    else:
+        items, links = np.zeros(len(ids), ITEM), _NO_LINKS
+        items["anchor"], items["yaw_span"] = -1, math.tau
+    geometry, counts = [], []
+    for number in ids:
+        item, under = objects[number], objects.get(below.get(number, -1))
+        body, shape = body_of(item, graph.vocabulary), graph.vocabulary.shapes[item.shape]
+        lift = body.z - body.hz - (under.position[2] + under.half_extents[2] if under else 0.0)
+        radius = math.hypot(body.hx - body.corner, body.hy - body.corner) + body.corner
+        geometry += (*body, item.yaw_rad, lift, radius, shape.rounding)
+        size, color, material, form = tables.places
+        counts.append(
+            (number, KINDS[shape.solid], size.get(item.size, -1), color.get(item.color, -1))
+            + (material.get(item.material, -1), form.get(item.shape, -1))
+        )
+    if ids:
+        items.view(np.float64).reshape(len(ids), -1)[:, : len(_GEOMETRY)] = np.reshape(geometry, (len(ids), -1))
+        columns = np.array(counts)
+        items["id"], items["solid"], items["words"] = columns[:, 0], columns[:, 1], columns[:, 2:]
+    if not path or items["support"].tolist() != support:
+        restack(items, support)
+    return Bound(items, links, path, fallen)
+
+
+def restack(items: Table, support: Sequence[int]) -> None:
+    """Give the items these supports, and let each follow only the one that it stands on."""
+    items["support"], items["parent"], items["reach"] = support, support, math.inf
+    items["tie"] = np.where(items["support"] < 0, FREE, ON)
+    sort_items(items)
+
+
+def _fallen(tables: Tables, path: tuple[int, ...], support: list[int]) -> tuple[int, ...]:
+    """The subjects of a soft `on` that stand on nothing in its reference."""
+    leaves = [node for node in path if tables.forms[node].rule.kind == "object"]
+    ends, used = tables.nodes["end"], set(path)
+    return tuple(
+        a
+        for a, b in tables.soft_stands
+        if a in used
+        and not any(
+            a <= leaf < ends[a] and k >= 0 and b <= leaves[k] < ends[b] for leaf, k in zip(leaves, support, strict=True)
+        )
+    )
+
+
+@lru_cache(maxsize=1024)
+def _arranged(tables: Tables, path: tuple[int, ...], fallen: tuple[int, ...]) -> tuple[Table, Table]:
+    batch = Batch(tables, np.zeros(1, np.uint64), tables.root.objects, tables.root.links, len(path))
+    trace, batch.paths[0], batch.scenes["nodes"] = batch.trace(), path, len(path)
+    trace["draws"][list(fallen), STAND] = 1.0
+    arrange_one(batch.law, (tables.nodes, tables.stated, tables.numbers), batch.arrays, trace)
+    return batch.items[0, : batch.scenes["items"][0]].copy(), batch.links[0, : batch.scenes["links"][0]].copy()
+
+
+def put(batch: Batch, s: int, bound: Bound) -> None:
+    """Make scene s of the batch a copy of a bound graph, but for its camera."""
+    scene = batch.scenes[s]
+    scene["items"], scene["links"] = len(bound.items), len(bound.links)
+    for table, rows in ((batch.items, bound.items), (batch.links, bound.links)):
+        table[s, : len(rows)].view(np.uint8)[:] = rows.view(np.uint8)  # Field by field, NumPy is ten times slower.
+
+
+def batch_of(tables: Tables, graphs: Sequence[ParseGraph], bounds: Sequence[Bound], states: Table) -> Batch:
+    """The graphs as a batch, seen by their own cameras at the grammar's image width. They share the first's lens."""
+    batch = Batch(tables, states, max(len(b.items) for b in bounds), max(len(b.links) for b in bounds))
+    for s, bound in enumerate(bounds):
+        put(batch, s, bound)
+    batch.scenes["eye"] = [graph.camera.position for graph in graphs]
+    first, own = graphs[0], tables.grammar.camera
+    if (first.camera.target, first.camera.focal, first.right_xy) != (own.target, own.focal, own.right_xy):
+        batch.law = law = tables.law.view(np.uint8).copy().view(tables.law.dtype)
+        law["target"], law["focal_px"] = first.camera.target, first.camera.focal * own.size[0]
+        law["right_x"], law["right_y"] = first.right_xy
+    return batch

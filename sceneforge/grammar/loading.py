@@ -1,0 +1,182 @@
+"""From a grammar's name, path or text to the `Grammar`."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+from frozendict import frozendict
+from msgspec import Meta
+
+from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.grammar.document import MAX_CHARACTERS, Node, read_document
+from sceneforge.grammar.forms import forms_of
+from sceneforge.grammar.model import FORMAT_VERSION, MAX_GRID, Distance, Energy, Grammar, Requirements
+from sceneforge.grammar.rules import RuleReader
+from sceneforge.scene.camera import Camera
+from sceneforge.scene.look import Look
+from sceneforge.scene.values import Length
+from sceneforge.scene.vocabulary import ATTRIBUTES, Vocabulary
+
+MAX_EXTENDS = 16
+MAX_WORDS = 256
+
+# Each section, and how many levels of it `extends` merges key by key.
+_SECTIONS = {"start": 0, "rules": 1, "energy": 1, "require": 1, "camera": 1, "lights": 1, "vocabulary": 3, "look": 3}
+_Side = Meta(min_length=2, max_length=MAX_GRID)
+_Grid = Annotated[tuple[Annotated[tuple[Length, ...], _Side], ...], _Side]
+
+
+def bundled_grammars() -> tuple[str, ...]:
+    """The names that `load_grammar` and `extends` know."""
+    names = (entry.name for entry in files("sceneforge.grammar_specs").iterdir())
+    return tuple(sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml")))
+
+
+def bundled_text(name: str) -> str:
+    """A bundled grammar's file as it was written."""
+    if name not in bundled_grammars():
+        raise unknown("grammar", name, bundled_grammars())
+    return files("sceneforge.grammar_specs").joinpath(f"{name}.yaml").read_text("utf-8")
+
+
+def load_grammar(source: str | Path | Grammar) -> Grammar:
+    """The bundled grammar of this name, or the one in this file."""
+    if isinstance(source, Grammar):
+        return source
+    if isinstance(source, str) and source.lower() in bundled_grammars():
+        return _bundled(source.lower())
+    path = Path(source)
+    return _build(_resolved(_read(path), path.parent), path.stem)
+
+
+def parse_grammar(text: str, name: str = "grammar") -> Grammar:
+    """The grammar in this text. It may extend bundled grammars only, so no path is read."""
+    return _build(_resolved(read_document(text, name), None), name)
+
+
+@cache
+def _bundled(name: str) -> Grammar:
+    return _build(_resolved(_bundled_document(name), None), name)
+
+
+@cache
+def _bundled_document(name: str) -> Node:
+    return read_document(bundled_text(name), name)
+
+
+def _read(path: Path) -> Node:
+    if not path.exists() or path.is_dir():
+        raise SceneforgeError(f"{path}: no such file, and {unknown('grammar', path.name, bundled_grammars())}")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return read_document(file.read(MAX_CHARACTERS + 1), str(path))
+    except UnicodeError:
+        raise SceneforgeError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def _resolved(document: Node, folder: Path | None, depth: int = 0) -> Node:
+    """The document with the one that it extends merged in. Without a `folder`, only bundled names are followed."""
+    version = document.fields().get("version")
+    if version and version.convert(int) > FORMAT_VERSION:
+        raise version.error(f"format version {version.value} is newer than this sceneforge reads; upgrade it")
+    own = document.fields(("version", "name", "extends", *_SECTIONS))
+    if (extends := own.get("extends")) is None:
+        return _with_defaults(document)
+    if depth == MAX_EXTENDS:
+        raise extends.error(f"grammars extend each other in a circle, or more than {MAX_EXTENDS} deep")
+    if extends.word() in bundled_grammars():
+        base = _resolved(_bundled_document(extends.word()), None, depth + 1)
+    elif folder is not None and (path := folder / str(extends.value).replace("\\", "/")).is_file():
+        base = _resolved(_read(path), path.parent, depth + 1)
+    else:
+        cause = unknown("grammar", extends.value, bundled_grammars())
+        raise extends.error(cause if folder is None else f"no such file, and {cause}")
+    merged = {key: node for key, node in base.value.items() if key in _SECTIONS}
+    for key, node in own.items():
+        if node.value is not None:
+            merged[key] = _merged(merged.get(key), node, _SECTIONS.get(key, 0))
+    return document._replace(value=merged)
+
+
+def _with_defaults(document: Node) -> Node:
+    """A table of the vocabulary, or a part of the look or camera, that is left out is CLEVR's."""
+    sections = {key: node for key, node in document.value.items() if node.value is not None}
+    clevr = _bundled_document("clevr").value
+    camera = {key: node for key, node in clevr["camera"].value.items() if key in Camera.__struct_fields__}
+    for default in (clevr["vocabulary"], clevr["look"], clevr["camera"]._replace(value=camera)):
+        sections[default.key] = _merged(default, sections[default.key], 1) if default.key in sections else default
+    return document._replace(value=sections)
+
+
+def _merged(base: Node | None, own: Node, levels: int) -> Node:
+    """`own` laid over `base`. An entry set to null is removed."""
+    if not (levels and base and isinstance(base.value, dict) and isinstance(own.value, dict)):
+        return own
+    entries = base.value | {key: _merged(base.value.get(key), node, levels - 1) for key, node in own.value.items()}
+    return own._replace(value={key: node for key, node in entries.items() if node.value is not None})
+
+
+def _build(document: Node, name: str) -> Grammar:
+    sections: dict[str, Node] = document.value
+    if "rules" not in sections:
+        raise document.error("a grammar needs 'rules:' or 'extends:'")
+    vocabulary, look = _vocabulary(sections["vocabulary"]), sections["look"].convert(Look)
+    reader = RuleReader(sections["rules"], vocabulary)
+    start = sections.get("start", sections["rules"]._replace(value="scene"))
+    if start.word() not in reader.named:
+        hint = "" if "start" in sections else "no 'start:' names the first rule, and "
+        raise start.error(f"{hint}{unknown('rule', start.word(), reader.named)}")
+    empty = Node({}, document.place)
+    grammar = Grammar(
+        name=str(sections["name"].value) if "name" in sections and sections["name"].word() else name,
+        start=start.word(),
+        rules=frozendict(reader.rules),
+        vocabulary=vocabulary,
+        look=look,
+        lamp_jitter=_lamp_jitter(sections.get("lights", empty), look),
+        energy=sections.get("energy", empty).convert(Energy),
+        require=sections.get("require", empty).convert(Requirements),
+        **_camera(sections["camera"]),
+    )
+    forms_of(grammar.rules, grammar.start, vocabulary, reader.places)
+    return grammar
+
+
+def _vocabulary(section: Node) -> Vocabulary:
+    vocabulary, seen = section.convert(Vocabulary), {}
+    for attribute in ATTRIBUTES:
+        table = section.value[f"{attribute}s"]
+        if not 0 < len(table.value) <= MAX_WORDS:
+            raise table.error(f"give from 1 to {MAX_WORDS} {attribute}s")
+        for word, node in table.value.items():
+            if not re.fullmatch(r"[^\W\d][\w-]*", word) or word == "given":
+                raise node.error(f"{word!r} cannot be used in a phrase; write one word, such as 'light-blue'")
+            if seen.setdefault(word, attribute) != attribute:
+                raise node.error(f"{word!r} is both a {seen[word]} and a {attribute}")
+    return vocabulary
+
+
+def _camera(section: Node) -> dict[str, Any]:
+    fields = section.fields((*Camera.__struct_fields__, "jitter", "density"))
+    camera = section._replace(value={k: v for k, v in fields.items() if k in Camera.__struct_fields__}).convert(Camera)
+    spread = fields["jitter"].entries() if "jitter" in fields else [Node(0, section.place)]
+    if len(spread) not in (1, 3):
+        raise fields["jitter"].error("jitter is one number or [x, y, z]")
+    jitter: tuple[float, ...] = tuple(node.convert(Distance) for node in spread * (3 // len(spread)))
+    if all(abs(p - t) <= j for p, t, j in zip(camera.position, camera.target, jitter, strict=True)):
+        raise section.error("the camera, with its jitter, must stay away from its target")
+    density = fields["density"].convert(_Grid) if "density" in fields else ()
+    if len({len(row) for row in density}) > 1:
+        raise fields["density"].error("the rows of density must be equally long")
+    return {"camera": camera, "camera_jitter": jitter, "density": density}
+
+
+def _lamp_jitter(section: Node, look: Look) -> Mapping[str, float]:
+    if (jitter := section.fields(["jitter"]).get("jitter")) is None:
+        return frozendict()
+    nodes = jitter.fields(look.lamps, "lamp") if isinstance(jitter.value, dict) else dict.fromkeys(look.lamps, jitter)
+    spread: dict[str, float] = {name: nodes[name].convert(Distance) for name in look.lamps if name in nodes}
+    return frozendict({name: value for name, value in spread.items() if value})

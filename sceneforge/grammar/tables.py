@@ -1,0 +1,170 @@
+"""A grammar as the arrays that compiled code reads, and a derivation back from the nodes that it chose."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from graphlib import TopologicalSorter
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from frozendict import frozendict
+
+from sceneforge.grammar.forms import Form, forms_of
+from sceneforge.grammar.model import Choice, Grammar, normalised
+from sceneforge.grammar.records import LAW, LINK, NODE, NODE_KINDS, Table
+from sceneforge.scene.footprints import outline_of
+from sceneforge.scene.graph import Derivation
+from sceneforge.scene.relations import ON, RELATIONS
+from sceneforge.scene.solids import KINDS
+from sceneforge.scene.vocabulary import ATTRIBUTES, Vocabulary
+
+_NONE = (-1,) * len(ATTRIBUTES)
+
+
+def chances(choice: Choice | None, attribute: str, vocabulary: Vocabulary) -> list[dict[str, float]]:
+    """Each word's probability: one row, or one for each word of the attribute that is given."""
+    words = vocabulary.words(attribute)
+    keys = vocabulary.words(choice.given) if choice and choice.given else ("",)
+    rows = (normalised((choice and choice.rows.get(key)) or dict.fromkeys(words, 1.0)) for key in keys)
+    return [{word: row.get(word, 0.0) for word in words} for row in rows]
+
+
+class Tables:
+    """The grammar with every choice written out: a fixed tree, of which each derivation uses a part."""
+
+    def __init__(self, grammar: Grammar) -> None:
+        self.grammar, self.root = grammar, forms_of(grammar.rules, grammar.start, grammar.vocabulary)
+        self.words = [grammar.vocabulary.words(attribute) for attribute in ATTRIBUTES]
+        self.places = [{word: k for k, word in enumerate(words)} for words in self.words]
+        self.forms: list[Form] = []  # Of each node, as are the next two.
+        self.roles: list[str | None] = []
+        self.children: list[list[int]] = []
+        self._rows: list[Any] = []
+        self._stated: list[Any] = []
+        self._numbers: list[float] = []
+        self._starts: dict[Form, tuple[Any, ...]] = {}
+        self._add(self.root, -1, 0, None, -1, _NONE)
+        self.nodes, self.stated = np.array(self._rows, NODE), np.array(self._stated, LINK)
+        self.soft_stands = [(a, b) for _, _, kind, a, b, _, soft in self._stated if soft and kind == ON]
+        self.law = self._law()
+        self.numbers = np.array(self._numbers)
+        self.parents: list[int] = self.nodes["parent"].tolist()
+        self.derivation = lru_cache(maxsize=4096)(self._derivation)
+        del self._rows, self._stated, self._numbers, self._starts
+
+    def _cumulative(self, rows: Iterable[Iterable[float]]) -> int:
+        start = len(self._numbers)
+        for row in rows:
+            sums = list(accumulate(row))
+            self._numbers += [2.0 if total == sums[-1] else total for total in sums]
+        return start
+
+    def _distributions(self, form: Form) -> tuple[Any, ...]:
+        rule, vocabulary = form.rule, self.grammar.vocabulary
+        row = [form.chances.get(k, 0.0) for k in range(len(form.slots) + 1)] if rule.kind == "repeat" else None
+        table = self._cumulative([row or form.chances.values()])
+        choices = [rule.attributes.get(attribute) for attribute in ATTRIBUTES]
+        tables = tuple(
+            self._cumulative(row.values() for row in chances(choice, attribute, vocabulary))
+            if choice or rule.kind == "object"
+            else -1
+            for attribute, choice in zip(ATTRIBUTES, choices, strict=True)
+        )
+        given = tuple(ATTRIBUTES.index(choice.given) if choice and choice.given else -1 for choice in choices)
+        order = TopologicalSorter({k: [other] if other >= 0 else [] for k, other in enumerate(given)}).static_order()
+        return table, tables, given, tuple(order)
+
+    def _add(self, form: Form, parent: int, rank: int, role: str | None, frame: int, shared: tuple[int, ...]) -> int:
+        index, rule = len(self.forms), form.rule
+        self.forms.append(form)
+        self.roles.append(role)
+        self.children.append([])
+        self._rows.append(None)
+        frame = index if rule.radius else frame
+        if rule.attributes:
+            shared = tuple(
+                index if name in rule.attributes else at for name, at in zip(ATTRIBUTES, shared, strict=True)
+            )
+        slots = self.children[index] = [
+            self._add(child, index, k, rule.roles[k] if rule.roles else None, frame, shared)
+            for k, child in enumerate(form.slots)
+        ]
+        first_link = len(self._stated)
+        for stated in rule.relations:
+            for parts in pairwise(slots) if rule.kind == "repeat" else [slots]:
+                ends = parts[stated.subject], parts[stated.reference]
+                self._stated.append((stated.distance, 1.0, RELATIONS.index(stated.kind), *ends, frame, stated.soft))
+        if form not in self._starts:
+            self._starts[form] = self._distributions(form)
+        table, tables, given, order = self._starts[form]
+        low, high = map(math.radians, rule.yaw)
+        self._rows[index] = (
+            *(rule.radius or 0.0, low, high - low, NODE_KINDS[rule.kind], len(self.forms), parent, rank, table, frame),
+            *(first_link, len(self._stated), tables, given, tuple(index if at < 0 else at for at in shared), order),
+        )
+        return index
+
+    def _law(self) -> Table:
+        grammar, law = self.grammar, np.zeros(1, LAW)
+        camera, need, vocabulary = grammar.camera, grammar.require, grammar.vocabulary
+        halves = [half for size in vocabulary.sizes for half in vocabulary.half_extents(size)]
+        shapes = [v for s in vocabulary.shapes.values() for v in (KINDS[s.solid], s.rounding, *outline_of(s))]
+        values = {
+            **dict(zip(("right_x", "right_y"), camera.right_xy, strict=True)),
+            **dict(zip(("low_x", "high_x", "low_y", "high_y"), (*need.region[0], *need.region[1]), strict=True)),
+            **{name: getattr(need, name) for name in ("gap", "margin", "overlap", "pixels", "rest")},
+            **{name: getattr(grammar.energy, name) for name in grammar.energy.__struct_fields__},
+            **{"position": camera.position, "target": camera.target, "jitter": grammar.camera_jitter},
+            **{"focal_px": camera.focal_px, "width": camera.size[0], "height": camera.size[1]},
+            **{"sizes": len(self._numbers), "shapes": len(self._numbers) + len(halves), "unit": np.mean(halves)},
+            **{"lamps": len(grammar.lamp_jitter), "terms": len(grammar.terms), "words": list(map(len, self.words))},
+        }
+        for name, value in values.items():
+            law[name] = value
+        self._numbers += halves + shapes
+        if grammar.density:
+            law["rows"], law["columns"] = rows, columns = np.shape(grammar.density)
+            law["log_density"][0, :rows, :columns] = np.log(grammar.density)
+        for k, term in enumerate(grammar.terms):
+            law["weights"][0, k], law["addresses"][0, k] = term.weight, term.address()
+        return law
+
+    def _derivation(self, path: Sequence[int]) -> tuple[Derivation, Mapping[str, Any]]:
+        """The tree of the nodes in `path`, with its objects numbered in order, and the labels that its choices give."""
+        below: dict[int, list[Derivation]] = {}
+        labels: dict[str, Any] = {}
+        count = sum(self.forms[node].rule.kind == "object" for node in path)
+        for node in reversed(path):
+            form, children = self.forms[node], tuple(reversed(below.get(node, ())))
+            is_object = form.rule.kind == "object"
+            count -= is_object
+            if label := form.rule.label:
+                labels |= {label: children[0].rule, f"{label}_id": form.rule.children.index(children[0].rule)}
+            tree = Derivation(form.name, children, count if is_object else None, self.roles[node])
+            below.setdefault(self.parents[node], []).append(tree)
+        return below[-1][0], frozendict(labels)
+
+    def path_of(self, derivation: Derivation) -> tuple[int, ...] | None:
+        """The nodes that a derivation uses, in preorder; None if this grammar cannot make it."""
+        path: list[int] = []
+
+        def follow(tree: Derivation, node: int) -> bool:
+            form, slots = self.forms[node], self.children[node]
+            path.append(node)
+            if form.name != tree.rule or (tree.object_id is None) == (form.rule.kind == "object"):
+                return False
+            if form.rule.kind == "or":
+                slots = [s for s in slots if tree.children and self.forms[s].name == tree.children[0].rule] or [-1, -1]
+            elif form.rule.kind == "repeat":
+                if len(tree.children) not in form.chances:
+                    return False
+                slots = slots[: len(tree.children)]
+            return len(slots) == len(tree.children) and -1 not in slots and all(map(follow, tree.children, slots))
+
+        return tuple(path) if follow(derivation, 0) else None
+
+
+@lru_cache(maxsize=16)
+def tables_of(grammar: Grammar) -> Tables:
+    return Tables(grammar)
