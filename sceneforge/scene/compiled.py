@@ -1,4 +1,4 @@
-"""The two decorators through which all Numba code is compiled."""
+"""The decorators through which all Numba code is compiled."""
 
 import hashlib
 import inspect
@@ -30,6 +30,11 @@ def kernel(function: Function) -> Function:
 def device(function: Function) -> Function:
     """Compile a function that only compiled code calls. It counts no references, so it cannot allocate arrays."""
     return cast(Function, _compile(function, _nrt=False, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def inlined(function: Function) -> Function:
+    """A `device` function that is copied into its callers, because a call would spill every vector register."""
+    return cast(Function, _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS))
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:

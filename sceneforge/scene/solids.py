@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from sceneforge.scene.compiled import device, kernel
+from sceneforge.scene.compiled import device, inlined, kernel
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.lanes import Lanes, Mask, Vec, copysign, dot, lanes, maximum, minimum, some, sqrt, vec, where
 
@@ -18,8 +18,9 @@ KINDS = {"box": BOX, "cylinder": CYLINDER, "ellipsoid": ELLIPSOID}
 CENTRE, HALF, INVERSE_HALF, COS, SIN, KIND, ROUNDING, RADIUS, COLUMNS = 0, 3, 6, 9, 10, 11, 12, 13, 14
 
 MISS = 1e30
-_SHARPEST = 2e-3  # Normals come from the rounding, so a sharp edge keeps a trace of it.
-_TOLERANCE = 1e-4
+_SHARPEST = 5e-3  # Normals come from the rounding, so a sharp edge keeps a trace of it.
+_SPAN = (1 - 2 ** (-1 / 2)) / (1 - 2 ** (-1 / 3))  # A superellipse this much wider cuts as deep as a circle.
+_TOLERANCE = 2e-4
 
 
 @device
@@ -31,10 +32,10 @@ def set_solid(
     row[HALF], row[HALF + 1], row[HALF + 2] = hx, hy, hz
     row[INVERSE_HALF], row[INVERSE_HALF + 1], row[INVERSE_HALF + 2] = 1 / hx, 1 / hy, 1 / hz
     row[COS], row[SIN], row[KIND] = math.cos(yaw), math.sin(yaw), kind
-    edge = 1.0 if kind == ELLIPSOID else max(rounding, _SHARPEST)
+    edge = 1.0 if kind == ELLIPSOID else min(max(rounding * _SPAN, _SHARPEST), 1.0)
     across = hx * hx + hy * hy if kind == BOX else max(hx, hy) ** 2
     row[ROUNDING] = edge
-    row[RADIUS] = math.sqrt(across + hz * hz) * (1 - edge) + max(hx, hy, hz) * edge
+    row[RADIUS] = math.sqrt(across + hz * hz) * (1 - edge) + max(hx, hy, hz) * edge * (1 if kind == ELLIPSOID else 1.21)
 
 
 @kernel
@@ -79,24 +80,34 @@ def to_world(solid: Floats, v: Vec) -> Vec:
 
 
 @device
-def from_core(kind: float, rounding: float, p: Vec) -> Vec:
-    """The shortest vector to `p` from the unit solid's core. The surface is where its length equals `rounding`."""
-    core = lanes(1) - rounding
+def from_core(kind: float, rounding: float, p: Vec) -> tuple[Vec, Vec]:
+    """The offset to `p` from the unit solid's core, in units of `rounding`, and the outward direction at `p`.
+
+    Their dot product is 1 on the surface and less inside. An edge's profile is the superellipse x^3 + y^3 = 1, which
+    leaves the flat faces with no jump in curvature, as a subdivided mesh does.
+    """
+    if kind == ELLIPSOID:
+        return p, p
+    core, scale = 1 - lanes(rounding), 1 / lanes(rounding)
+    size = maximum(abs(p) - core, 0) * scale
+    offset = copysign(size, p)
     if kind == CYLINDER:
-        radial = maximum(1 - core / sqrt(p.x * p.x + p.y * p.y), 0)
-        return vec(p.x * radial, p.y * radial, copysign(maximum(abs(p.z) - core, 0), p.z))
-    return copysign(maximum(abs(p) - core, 0), p)
+        radius = sqrt(p.x * p.x + p.y * p.y + 1e-20)
+        radial = maximum(radius - core, 0) * scale
+        share = radial / radius
+        size, offset = vec(radial, radial, size.z), vec(p.x * share, p.y * share, offset.z)
+    return offset, offset * size
 
 
 @device
 def normal_at(solid: Floats, point: Vec) -> Vec:
     """The outward unit normal at a world point on the solid."""
     scale = triple(solid, INVERSE_HALF)
-    outward = from_core(solid[KIND], solid[ROUNDING], to_local(solid, point - triple(solid, CENTRE)) * scale)
+    _, outward = from_core(solid[KIND], solid[ROUNDING], to_local(solid, point - triple(solid, CENTRE)) * scale)
     return unit(to_world(solid, outward * scale))
 
 
-@device
+@inlined
 def intersect(solid: Floats, origin: Vec, direction: Vec, limit: Lanes) -> Lanes:
     """The multiple of `direction` at which each ray enters the solid: 0 from inside, `MISS` if not before `limit`."""
     scale = triple(solid, INVERSE_HALF)
@@ -115,11 +126,11 @@ def _roots(o: Vec, d: Vec) -> tuple[Lanes, Lanes, Mask]:
     return middle - half, middle + half, inside > 0
 
 
-@device
+@inlined
 def intersect_unit(kind: float, rounding: float, o: Vec, d: Vec, limit: Lanes) -> Lanes:
     """`intersect` for the solid that fills [-1, 1]^3.
 
-    The ray first enters the sharp-edged solid. The distance to a convex solid is convex along a ray, so from there
+    The ray first enters the sharp-edged solid. The level function of `from_core` is convex along a ray, so from there
     Newton's method approaches the rounded surface from outside, and a slope that turns upward proves a miss.
     """
     if kind == ELLIPSOID:
@@ -139,10 +150,10 @@ def intersect_unit(kind: float, rounding: float, o: Vec, d: Vec, limit: Lanes) -
     for _ in range(16):
         if not some(moving):
             break
-        outward = from_core(kind, rounding, o + d * t)
-        length, slope = sqrt(dot(outward, outward)), -dot(outward, d)
-        moving &= length > lanes(rounding) + _TOLERANCE
-        t = where(moving, t + (length - rounding) * length / maximum(slope, 1e-20), t)
+        offset, outward = from_core(kind, rounding, o + d * t)
+        excess = dot(offset, outward) - 1
+        moving &= excess * rounding > 3 * _TOLERANCE
+        t = where(moving, t + excess * rounding / maximum(-3 * dot(outward, d), 1e-20), t)
         hit &= t < far
         moving &= hit
     return where(hit, t, MISS)

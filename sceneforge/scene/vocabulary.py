@@ -18,7 +18,7 @@ class Shape(Value, frozen=True):
     """A solid that fills the cube [-1, 1]^3 before it is scaled. `rounding` is the radius of its edges."""
 
     solid: Literal["box", "cylinder", "ellipsoid"]
-    rounding: Fraction = 0.0
+    rounding: Annotated[float, Meta(ge=0, le=0.7)] = 0.0
 
 
 class Material(Value, frozen=True):

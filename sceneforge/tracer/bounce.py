@@ -11,8 +11,8 @@ from sceneforge.tracer.maps import ground_address, read_map, solid_address, soli
 from sceneforge.tracer.materials import COAT, blurred_highlights, reflect
 from sceneforge.tracer.stage import ALBEDO, LOBE_ALPHA, LOBE_WEIGHT, METALLIC, SHADOW_MAPS, Scratch, Stage
 
-# The least roughness that a ray finds, by the lobe that it left. This regularises caustics as Cycles' glossy filter does.
-AFTER_MIRROR, AFTER_GLOSS, AFTER_DIFFUSE = 0.06, 0.25, 0.48
+# The least roughness that a ray finds, by the lobe that it left. It smooths caustics, as Cycles' glossy filter does.
+AFTER_MIRROR, AFTER_GLOSS, AFTER_DIFFUSE = 0.15, 0.25, 0.48
 
 
 @device
@@ -45,14 +45,15 @@ def _leaving(
     ambient = read_map(cache, solid_map(stage, k, stage.front), side, x, y, face, smooth) * (1 / math.pi)
     total, mirrored, weight = (direct * (1 / math.pi) + ambient) * (1 - surface[METALLIC]), 0.0, 0.0
     for lobe in range(COAT):
+        # A rough lobe sees a blend of its mirror direction and the whole hemisphere, and masks some of itself.
+        roughness = surface[LOBE_ALPHA + lobe]
+        kept, alpha = surface[LOBE_WEIGHT + lobe] / (1 + 1.6 * roughness * roughness), max(roughness, blur)
+        broad = 1.0 if last else roughness if smooth else alpha
+        total, mirrored = total + ambient * (kept * broad), mirrored + kept * (1 - broad)
         weight += surface[LOBE_WEIGHT + lobe]
-        alpha = max(surface[LOBE_ALPHA + lobe], blur)
-        if weight > 0 and (lobe == 1 or alpha != max(surface[LOBE_ALPHA + 1], blur)):
-            # A rough lobe sees a blend of its mirror direction and the whole hemisphere, and masks some of itself.
-            kept, broad = weight / (1 + 1.6 * alpha * alpha), 1.0 if last else min(alpha, 1.0)
-            total += blurred_highlights(stage, scratch, view, normal, surface.dtype.type(alpha)) * weight
-            total += ambient * (kept * broad)
-            mirrored, weight = mirrored + kept * (1 - broad), 0.0
+        if weight > 0 and (lobe == 1 or alpha != max(surface[LOBE_ALPHA + 1], blur)):  # Equal lobes go as one.
+            total += blurred_highlights(stage, scratch, view, normal, alpha) * weight
+            weight = 0.0
     return total, normal, mirrored
 
 

@@ -89,8 +89,8 @@ def _uncovered(stage: Stage, p: Vec) -> Vec:
     for k in range(stage.objects):
         solid = stage.solids[k]
         local = to_local(solid, p + vec(0, 0, 0.01) - triple(solid, CENTRE)) * triple(solid, INVERSE_HALF)
-        outward = from_core(solid[KIND], solid[ROUNDING], local)
-        covered = dot(outward, outward) < solid[ROUNDING] * solid[ROUNDING]
+        offset, outward = from_core(solid[KIND], solid[ROUNDING], local)
+        covered = dot(offset, outward) < 1
         if some(covered):
             flat = vec(local.x + 1e-4, local.y, 0)
             size = maximum(abs(flat.x), abs(flat.y)) if solid[KIND] == BOX else sqrt(dot(flat, flat))

@@ -2,7 +2,7 @@
 
 import math
 
-from sceneforge.scene.compiled import device
+from sceneforge.scene.compiled import device, inlined
 from sceneforge.scene.lanes import (
     WIDTH,
     Lanes,
@@ -34,8 +34,9 @@ from sceneforge.scene.solids import (
 )
 from sceneforge.tracer.stage import AREA, AXIS, CACHE_SHADOW_SAMPLES, INTENSITY, POSITION, REACH, Scratch, Stage
 
-# Where `illuminate` takes shadows from: many rays, a few, or `scratch.visible` as the caller has filled it.
-FINE, COARSE, KNOWN = range(3)
+# Where `illuminate` takes shadows from: many rays; many rays spread over `scratch.footprint`, against the listed
+# suspects only; a few rays; or `scratch.visible` as the caller has filled it.
+FINE, SUSPECTED, COARSE, KNOWN = range(4)
 # The rows of `scratch.incident[level, light]`: the direction takes three.
 TOWARDS, STRENGTH, SOLID_ANGLE = 0, 3, 4
 
@@ -52,22 +53,46 @@ def store_vec(rows: Floats, row: int, v: Vec) -> None:
     store(rows, (row + 2) * WIDTH, v.z)
 
 
-@device
-def cone_against(solid: Floats, origin: Vec, axis: Vec, spread: Lanes, limit: Lanes) -> tuple[Mask, Mask]:
+@inlined
+def cone_against(solid: Floats, origin: Vec, axis: Vec, width: Lanes, spread: Lanes, limit: Lanes) -> tuple[Mask, Mask]:
     """Whether some ray of a narrow cone may hit the solid before `limit`, and whether all of them surely do.
 
-    The cone's axis is tried against the solid grown, then shrunk, by the cone's radius there.
+    The cone's radius is `width` plus `spread` times the distance. Its axis is tried against the bounding sphere, and
+    then against the solid grown and shrunk by that radius.
     """
-    offset, scale = origin - triple(solid, CENTRE), triple(solid, INVERSE_HALF)
-    margin = maximum(solid[RADIUS] - dot(offset, axis), 0) * spread * maximum(maximum(scale.x, scale.y), scale.z)
-    o, d = to_local(solid, offset) * scale, to_local(solid, axis) * scale
-    grown, shrunk = 1 / (1 + margin), 1 / maximum(1 - margin, 1e-3)
-    maybe = intersect_unit(solid[KIND], solid[ROUNDING], o * grown, d * grown, limit) < MISS
+    offset, radius = origin - triple(solid, CENTRE), solid[RADIUS]
+    along = -dot(offset, axis)
+    width += (along + radius) * spread
+    maybe = (dot(offset, offset) - along * along < (radius + width) * (radius + width)) & (along + radius + width > 0)
+    maybe &= limit > 0
     if not some(maybe):
         return maybe, maybe
-    return maybe, intersect_unit(
-        solid[KIND], solid[ROUNDING], o * shrunk, d * shrunk, where(margin < 1, limit, 0)
-    ) < MISS
+    kind, rounding, scale = solid[KIND], solid[ROUNDING], triple(solid, INVERSE_HALF)
+    margin = maximum(width, 0) * maximum(maximum(scale.x, scale.y), scale.z)
+    o, d = to_local(solid, offset) * scale, to_local(solid, axis) * scale
+    grown, shrunk = 1 / (1 + margin), 1 / maximum(1 - margin, 1e-3)
+    maybe = intersect_unit(kind, rounding, o * grown, d * grown, where(maybe, limit, 0)) < MISS
+    deep = maybe & (margin < 1)
+    if not some(deep):
+        return maybe, deep
+    return maybe, intersect_unit(kind, rounding, o * shrunk, d * shrunk, where(deep, limit, 0)) < MISS
+
+
+@device
+def list_suspects(stage: Stage, scratch: Scratch, p: Vec, width: Lanes) -> int:
+    """List, for `SUSPECTED` shadows, the solids that may shade any point within `width` of `p`. Returns how many."""
+    total = 0
+    for light in range(stage.light_count):
+        offset, found = triple(stage.lights[light], POSITION) - p, 0
+        distance = sqrt(dot(offset, offset))
+        towards, spread = offset / distance, stage.lights[light, REACH] / distance
+        for k in range(stage.objects):
+            if some(cone_against(stage.solids[k], p, towards, width, spread, distance)[0]):
+                scratch.suspects[light, found] = k
+                found += 1
+        scratch.suspect_count[light] = found
+        total += found
+    return total
 
 
 @device
@@ -76,27 +101,30 @@ def _visibility(
 ) -> Lanes:
     """The share of the light that `p` sees, where `limit`, its distance, is not 0. Only a penumbra costs rays."""
     spread, blockers = stage.lights[light, REACH] / maximum(limit, 1e-3), 0
-    for k in range(stage.objects):
-        solid = stage.solids[k]
-        centre, radius = triple(solid, CENTRE) - p, solid[RADIUS]
-        along = dot(centre, towards)
-        bound = radius + (along + radius) * spread
-        near = (dot(centre, centre) - along * along < bound * bound) & (along > -radius) & (limit > 0)
-        if some(near) and k != own:
-            maybe, surely = cone_against(solid, p, towards, spread, where(near, limit, 0))
-            limit = where(surely, 0, limit)
-            if some(maybe & ~surely):
-                scratch.blockers[blockers] = k
-                blockers += 1
+    across, down = vec(0, 0, 0), vec(0, 0, 0)
+    if mode == SUSPECTED:
+        across, down = load_vec(scratch.footprint, 0), load_vec(scratch.footprint, 3)
+    width = sqrt(dot(down, down)) * 0.6
+    for i in range(scratch.suspect_count[light] if mode == SUSPECTED else stage.objects):
+        k = scratch.suspects[light, i] if mode == SUSPECTED else i
+        if k != own:
+            maybe, surely = cone_against(stage.solids[k], p, towards, width, spread, limit)
+            if some(maybe):
+                limit = where(surely, 0, limit)
+                if some(maybe & ~surely):
+                    scratch.blockers[blockers] = k
+                    blockers += 1
     lit = where(limit > 0, 1, 0)
     if blockers == 0:
         return lit
-    first, samples = (CACHE_SHADOW_SAMPLES, stage.shadow_samples) if mode == FINE else (0, CACHE_SHADOW_SAMPLES)
+    first, samples = (0, CACHE_SHADOW_SAMPLES) if mode == COARSE else (CACHE_SHADOW_SAMPLES, stage.shadow_samples)
     total = lanes(0)
     for sample in range(first, first + samples):
-        ray, clear = triple(stage.light_points[light, sample], 0) - p, lit
+        x, y = stage.pixel_points[(sample - first) % stage.pixel_samples]
+        origin = p + across * x + down * y
+        ray, clear = triple(stage.light_points[light, sample], 0) - origin, lit
         for i in range(blockers):
-            clear = where(intersect(stage.solids[scratch.blockers[i]], p, ray, clear) < MISS, 0, clear)
+            clear = where(intersect(stage.solids[scratch.blockers[i]], origin, ray, clear) < MISS, 0, clear)
         total += clear
     return total * (1 / samples)
 
@@ -125,7 +153,9 @@ def illuminate(stage: Stage, scratch: Scratch, p: Vec, normal: Vec, wanted: Mask
         towards = offset * (1 / distance)
         strength = maximum(dot(towards, triple(light, AXIS)), 0) / (squared + lanes(light[AREA]) * (1 / math.pi))
         solid_angle, cosine = strength * light[AREA], dot(normal, towards)
-        if mode != KNOWN:
+        if mode == SUSPECTED and scratch.suspect_count[index] == 0:
+            store(scratch.visible, index * WIDTH, 1)
+        elif mode != KNOWN:
             # A pixel's normals vary, so its shadow is wanted a little past the mean normal's horizon.
             limit = where(wanted & (strength > 0) & (cosine > -0.5), distance, 0)
             store(scratch.visible, index * WIDTH, _visibility(stage, scratch, index, p, towards, limit, own, mode))

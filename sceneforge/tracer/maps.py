@@ -4,7 +4,7 @@ The cache is one array. The ground has a map of indirect irradiance, and two twi
 its whole radiance; all are densest round the camera's target. A solid has stacks of six square faces.
 """
 
-from sceneforge.scene.compiled import device
+from sceneforge.scene.compiled import device, inlined
 from sceneforge.scene.lanes import Lanes, Vec, copysign, floor, gather_texels, lanes, maximum, minimum, vec, where
 from sceneforge.scene.solids import (
     CENTRE,
@@ -67,7 +67,7 @@ def ground_texel(stage: Stage, x: Lanes, y: Lanes) -> tuple[Vec, Vec]:
 def solid_address(solid: Floats, point: Vec) -> tuple[Lanes, Lanes, Lanes]:
     """Where a point of a solid lies in its maps: two coordinates from -1 to 1, and the face."""
     p = to_local(solid, point - triple(solid, CENTRE)) * triple(solid, INVERSE_HALF)
-    p += unit(from_core(solid[KIND], solid[ROUNDING], p)) * _INFLATION
+    p += from_core(solid[KIND], solid[ROUNDING], p)[0] * _INFLATION
     size = abs(p)
     on_z = size.z >= maximum(size.x, size.y)
     on_y = ~on_z & (size.y >= size.x)
@@ -81,11 +81,10 @@ def solid_texel(solid: Floats, x: Lanes, y: Lanes, face: int) -> tuple[Vec, Vec]
     """The point and normal at an address of a solid's maps."""
     z = 1 - 2 * (face & 1)
     outer = vec(z, x, y) if face < 2 else vec(y, z, x) if face < 4 else vec(x, y, z)
-    rounding = solid[ROUNDING] + (1 - solid[ROUNDING]) * (_INFLATION / (1 + _INFLATION))
-    rounding = solid.dtype.type(rounding)
+    rounding = (solid[ROUNDING] + _INFLATION) / (1 + _INFLATION)
     outer *= 2 - intersect_unit(solid[KIND], rounding, outer * 2, -outer, lanes(2))
-    normal = unit(from_core(solid[KIND], rounding, outer))
-    p = (outer * (1 + _INFLATION) - normal * _INFLATION) * triple(solid, HALF)
+    offset, normal = from_core(solid[KIND], rounding, outer)
+    p = (outer * (1 + _INFLATION) - offset * _INFLATION) * triple(solid, HALF)
     return to_world(solid, p) + triple(solid, CENTRE), unit(to_world(solid, normal * triple(solid, INVERSE_HALF)))
 
 
@@ -95,7 +94,7 @@ def solid_map(stage: Stage, k: int, index: int) -> int:
     return stage.map_start[k] + 4 * 6 * stage.map_side[k] * stage.map_side[k] * index
 
 
-@device
+@inlined
 def read_map(cache: Floats, start: int, side: int, x: Lanes, y: Lanes, face: Lanes, smooth: bool) -> Vec:
     """A map's value: interpolated if `smooth`, else the nearest texel's. Any address is safe, NaN too."""
     last = lanes(side - 1)

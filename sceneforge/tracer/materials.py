@@ -22,6 +22,7 @@ from sceneforge.tracer.stage import (
 )
 
 SHARP = 0.06  # A lobe up to this rough is followed by rays from each pixel; a broader one is cached.
+_CORE = 2.5  # The squared width of a highlight's core over its variance.
 _VELVET = 1 / 0.6**2
 
 
@@ -119,16 +120,15 @@ def reflect_lights(
             )
             passed = triple(surface, ALBEDO) * base
         secant = 1 / peak
-        x, y, lamp = dot(half, tangent) * secant, dot(half, bitangent) * secant, solid_angle / half_angle * (1 / 48)
+        x, y = dot(half, tangent) * secant, dot(half, bitangent) * secant
+        # A square lamp's direction has the variance solid_angle / 12, which reflection stretches across its plane.
+        u, v = dot(towards - view, tangent) * 0.5, dot(towards - view, bitangent) * 0.5
+        blur = (spread + vec(1 - u * u, -u * v, 1 - v * v) * (solid_angle / (48 * half_angle * half_angle))) * _CORE
         scale = secant * secant * secant * secant / facing * (1 / (4 * math.pi))
         for lobe in range(LOBES):
             if surface[LOBE_WEIGHT + lobe] > 0:
                 along, across = lobe_alphas(surface, lobe)
-                xx, xy, yy = (
-                    2.5 * (spread.x + lamp) + along * along,
-                    2.5 * spread.y,
-                    2.5 * (spread.z + lamp) + across * across,
-                )
+                xx, xy, yy = blur.x + along * along, blur.y, blur.z + across * across
                 density = 1 / sqrt(maximum(xx * yy - xy * xy, 1e-14))
                 q = (x * x * yy - 2 * x * y * xy + y * y * xx) * density * density
                 tail, core = density * (along * across), maximum(1 - q * 0.25, 0)

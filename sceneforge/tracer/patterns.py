@@ -1,4 +1,4 @@
-"""Fixed, evenly spread sample points. Every pixel uses the same ones, which is why images have no noise."""
+"""Fixed, evenly spread sample points. Neighbouring pixels share them, which is why images have no noise."""
 
 import math
 from functools import cache
@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 
 GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 FILTER_SIGMA_PX = 0.416  # The spread of a Blackman-Harris pixel filter of width 1.5.
+
+# The cosine and sine of a part of a quarter turn for each pixel of a packet, in Bayer's order.
+_BAYER = np.array([0, 8, 2, 10, 12, 4, 14, 6, 3, 11, 1, 9, 15, 7, 13, 5]) * (math.pi / 32)
+LANE_TURNS = np.stack([np.cos(_BAYER), np.sin(_BAYER)])
 
 
 @cache

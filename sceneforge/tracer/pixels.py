@@ -7,14 +7,12 @@ from sceneforge.scene.coverage import (
     ACROSS,
     DOWN,
     EYE,
-    PACKET_HEIGHT,
-    PACKET_WIDTH,
     camera_ray,
     packet_pixels,
-    screen_box,
 )
 from sceneforge.scene.lanes import (
     WIDTH,
+    Lanes,
     Mask,
     Vec,
     dot,
@@ -25,14 +23,13 @@ from sceneforge.scene.lanes import (
     some,
     sqrt,
     store,
-    store_texels,
     vec,
     where,
 )
 from sceneforge.scene.solids import MISS, Floats, intersect, normal_at, triple, unit
 from sceneforge.tracer.bounce import AFTER_MIRROR, incoming
 from sceneforge.tracer.ground import ground_coordinates, ground_surface, hit_ground
-from sceneforge.tracer.lighting import FINE, cone_against, illuminate, load_vec, store_vec
+from sceneforge.tracer.lighting import FINE, SUSPECTED, cone_against, illuminate, load_vec, store_vec
 from sceneforge.tracer.maps import ground_address, read_map, solid_address, solid_map
 from sceneforge.tracer.materials import SHARP, layers, lobe_alphas, lobe_tint, reflect, reflect_lights, tangents
 from sceneforge.tracer.patterns import FILTER_SIGMA_PX
@@ -41,15 +38,39 @@ from sceneforge.tracer.stage import ALBEDO, LOBE_ALPHA, LOBE_MAPS, LOBE_WEIGHT, 
 # The rows of `scratch.samples[s]`. The owner is an object's index, GROUND or SKY.
 POINT, NORMAL, OWNER = 0, 3, 6
 GROUND, SKY = -1, -2
-_FILTER_REACH_PX = 1.5
+FILTER_REACH_PX = 1.5
+_AGREEMENT = 1.25
 
 
 @device
-def _shade_ground(stage: Stage, scratch: Scratch, cache: Floats, point: Vec, wanted: Mask) -> Vec:
+def pixel_angle(stage: Stage) -> Lanes:
+    """The angle that a pixel spans at the image's centre; it spans less elsewhere."""
+    return sqrt(dot(triple(stage.camera, ACROSS), triple(stage.camera, ACROSS)))
+
+
+@device
+def _footprint(stage: Stage, p: Vec, normal: Vec, pixels: Lanes) -> tuple[Vec, Vec]:
+    """The steps along a surface that move its image by `pixels`, across and down."""
+    ray = p - triple(stage.camera, EYE)
+    distance = sqrt(dot(ray, ray))
+    slant = ray * (1 / minimum(dot(ray, normal), -0.2 * distance))
+    across, down = triple(stage.camera, ACROSS) * (distance * pixels), triple(stage.camera, DOWN) * (distance * pixels)
+    return across - slant * dot(across, normal), down - slant * dot(down, normal)
+
+
+@device
+def shade_ground(stage: Stage, scratch: Scratch, cache: Floats, point: Vec, share: Lanes, shadows: int) -> Vec:
+    """The ground's radiance, in the pixels of which it has a `share`."""
+    wanted = share > 0
     along, across = ground_coordinates(stage, point)
     p, normal = ground_surface(stage, where(wanted, along, 0), where(wanted, across, 0))
     x, y = ground_address(stage, p)
-    light = illuminate(stage, scratch, p, normal, wanted, GROUND, FINE)
+    if shadows == SUSPECTED:
+        # A pixel that an object shares keeps its shadow rays together, or some would start inside the object.
+        across_step, down_step = _footprint(stage, p, normal, where(share > 0.99, 1, 0))
+        store_vec(scratch.footprint, 0, across_step)
+        store_vec(scratch.footprint, 3, down_step)
+    light = illuminate(stage, scratch, p, normal, wanted, GROUND, shadows)
     light += read_map(cache, 0, stage.ground_side, x, y, lanes(0), True)
     return light * triple(stage.ground_albedo, 0) * (1 / math.pi)
 
@@ -58,12 +79,9 @@ def _shade_ground(stage: Stage, scratch: Scratch, cache: Floats, point: Vec, wan
 def _slope_spread(stage: Stage, k: int, p: Vec, frame: tuple[Vec, Vec, Vec], pixels: float) -> Vec:
     """The covariance of the normal's slope under a Gaussian footprint of `pixels` on the image."""
     tangent, bitangent, normal = frame
-    ray = p - triple(stage.camera, EYE)
-    scale, slant = sqrt(dot(ray, ray)) * pixels, 1 / minimum(dot(unit(ray), normal), -0.2)
     spread = vec(0, 0, 0)
-    for axis in (ACROSS, DOWN):
-        step = triple(stage.camera, axis) * scale
-        turned = normal_at(stage.solids[k], p + step - unit(ray) * (dot(step, normal) * slant))
+    for step in _footprint(stage, p, normal, lanes(pixels)):
+        turned = normal_at(stage.solids[k], p + step)
         x, y = dot(turned, tangent), dot(turned, bitangent)
         spread += vec(x * x, x * y, y * y)
     return spread
@@ -84,9 +102,11 @@ def _shade_sample(
     light = reflect_lights(stage, scratch, surface, view, frame, _slope_spread(stage, k, p, frame, pixels))
     for lobe in range(LOBES):
         if surface[LOBE_WEIGHT + lobe] > 0 and surface[LOBE_ALPHA + lobe] <= SHARP:
-            # The pixel's own sample points, turned a quarter, serve to sample the lobe.
+            # The pixel's own sample points serve for the lobe too. Each pixel turns them, or reflections would ghost.
             along, across = lobe_alphas(surface, lobe)
-            x, y = stage.pixel_points[sample, 0] / FILTER_SIGMA_PX, stage.pixel_points[sample, 1] / FILTER_SIGMA_PX
+            u, v = stage.pixel_points[sample, 0] / FILTER_SIGMA_PX, stage.pixel_points[sample, 1] / FILTER_SIGMA_PX
+            cos, sin = load(stage.lane_turns, 0), load(stage.lane_turns, WIDTH)
+            x, y = cos * u - sin * v, sin * u + cos * v
             direction = reflect(-view, unit(normal + tangent * (y * along) + bitangent * (x * across)))
             tint = lobe_tint(surface, lobe, layers(surface, maximum(dot(normal, view), 1e-3))[0])
             light += tint * incoming(stage, scratch, cache, p, direction, wanted, k, AFTER_MIRROR)
@@ -117,7 +137,7 @@ def _shade_object(stage: Stage, scratch: Scratch, cache: Floats, k: int) -> Vec:
     light, glints = vec(0, 0, 0), surface[METALLIC] > 0
     if surface[METALLIC] < 1:
         ambient = read_map(cache, solid_map(stage, k, stage.front), stage.map_side[k], x, y, face, True)
-        light = ambient * triple(surface, ALBEDO) * ((diffuse + 0.5 * sheen) * (1 / math.pi))
+        light = ambient * triple(surface, ALBEDO) * ((diffuse + sheen) * (1 / math.pi))
     for lobe in range(LOBES):
         if surface[LOBE_WEIGHT + lobe] > 0:
             if surface[LOBE_ALPHA + lobe] <= SHARP:
@@ -131,34 +151,36 @@ def _shade_object(stage: Stage, scratch: Scratch, cache: Floats, k: int) -> Vec:
         store_vec(scratch.samples[samples], POINT, p)
         store_vec(scratch.samples[samples], NORMAL, normal)
         return light + _shade_sample(stage, scratch, cache, k, samples, wanted, FILTER_SIGMA_PX) * hits
-    shots = max(samples // 16, 1) * 4 if gentle else samples
-    for s in range(shots):
+    # Where the surface bends gently, a quarter of the samples will do if they agree.
+    few = max(samples // 16, 1) * 4 if gentle else samples
+    total, low, high = vec(0, 0, 0), lanes(MISS), lanes(0)
+    for s in range(samples):
+        if s == few and not some(high > low * _AGREEMENT + 0.01):
+            return light + total * (samples / few)
         mine = load(scratch.samples[s], OWNER * WIDTH) == k
         if some(mine):
-            light += _shade_sample(stage, scratch, cache, k, s, mine, 0.5 / math.sqrt(shots)) * (samples / shots)
-    return light
+            shot = _shade_sample(stage, scratch, cache, k, s, mine, 0.5 / math.sqrt(samples))
+            total, brightness = total + shot, shot.x + shot.y + shot.z
+            low, high = minimum(low, brightness), maximum(high, brightness)
+    return light + total
 
 
 @device
-def _shade_packet(stage: Stage, scratch: Scratch, cache: Floats, left: int, top: int) -> Vec:
+def shade_packet(
+    stage: Stage, scratch: Scratch, cache: Floats, left: int, top: int, in_tile: int, shadows: int, horizon: bool
+) -> Vec:
+    """The radiance of one packet of pixels, which only the first `in_tile` objects of `scratch.in_tile` can cover."""
     column, row = packet_pixels(left, top)
     eye, ray, in_view = triple(stage.camera, EYE), camera_ray(stage.camera, column, row), 0
     t = hit_ground(stage, eye, ray)
-    for k in range(stage.objects):
-        box = scratch.boxes[k]
-        if (
-            box[0] - 2 < left + PACKET_WIDTH
-            and left < box[2] + 2
-            and box[1] - 2 < top + PACKET_HEIGHT
-            and top < box[3] + 2
-        ):
-            pixel = sqrt(dot(triple(stage.camera, ACROSS), triple(stage.camera, ACROSS)))
-            if some(cone_against(stage.solids[k], eye, unit(ray), pixel * _FILTER_REACH_PX, lanes(MISS))[0]):
-                scratch.in_view[in_view] = k
-                in_view += 1
+    for i in range(in_tile):
+        solid, spread = stage.solids[scratch.in_tile[i]], pixel_angle(stage) * FILTER_REACH_PX
+        if some(cone_against(solid, eye, unit(ray), lanes(0), spread, lanes(MISS))[0]):
+            scratch.in_view[in_view] = scratch.in_tile[i]
+            in_view += 1
     samples, hits, light = 1, where(t < MISS, 1, 0), vec(0, 0, 0)
     p, sky = eye + ray * t, 1 - hits
-    if in_view > 0 or (some(t < MISS) and some(t >= MISS)):
+    if in_view > 0 or horizon:
         samples, hits, sky, p = stage.pixel_samples, lanes(0), lanes(0), vec(0, 0, 0)
         for s in range(samples):
             ray = camera_ray(stage.camera, column + stage.pixel_points[s, 0], row + stage.pixel_points[s, 1])
@@ -176,19 +198,5 @@ def _shade_packet(stage: Stage, scratch: Scratch, cache: Floats, left: int, top:
         for i in range(in_view):
             light += _shade_object(stage, scratch, cache, scratch.in_view[i])
     if some(hits > 0):
-        light += _shade_ground(stage, scratch, cache, p, hits > 0) * hits
+        light += shade_ground(stage, scratch, cache, p, hits * (1 / samples), shadows) * hits
     return (light + triple(stage.sky, 0) * sky) * (1 / samples)
-
-
-@device
-def shade_pixels(
-    stage: Stage, scratch: Scratch, cache: Floats, film: Floats, left: int, top: int, part: int, parts: int
-) -> None:
-    """Fill one of `parts` shares of `film`, (rows, columns, 4) in whole packets from the pixel (`left`, `top`)."""
-    for k in range(stage.objects):
-        box = scratch.boxes[k]
-        box[0], box[1], box[2], box[3] = screen_box(stage.solids[k], stage.camera)
-    rows, columns, _ = film.shape
-    for y in range(part * PACKET_HEIGHT, rows, parts * PACKET_HEIGHT):
-        for x in range(0, columns, PACKET_WIDTH):
-            store_texels(film, 4 * (y * columns + x), columns, _shade_packet(stage, scratch, cache, left + x, top + y))

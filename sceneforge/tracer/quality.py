@@ -1,10 +1,14 @@
 """How much work the tracer spends on each effect."""
 
+import math
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sceneforge.errors import SceneforgeError, unknown
 
 MAX_SAMPLES = 256
+_REFERENCE_FOCAL_PX = 525
 
 
 class Quality(Struct, frozen=True):
@@ -27,14 +31,24 @@ class Quality(Struct, frozen=True):
 
 QUALITIES = {
     "draft": Quality(4, 8, 32, 48, 8, 16, 1),
-    "default": Quality(16, 24, 64, 128, 12, 48, 2),
-    "best": Quality(64, 128, 160, 512, 28, 256, 3),
+    "default": Quality(16, 16, 64, 128, 12, 48, 2),
+    "best": Quality(64, 96, 144, 384, 24, 192, 3),
 }
 
 
-def resolve_quality(quality: str | Quality) -> Quality:
-    if isinstance(quality, Quality):
-        return quality
-    if quality not in QUALITIES:
-        raise unknown("quality", quality, QUALITIES)
-    return QUALITIES[quality]
+def resolve_quality(quality: str | Quality, focal_px: float) -> Quality:
+    """The counts for one camera. Work follows how large things look, so a crop gets the same as the whole image."""
+    if not isinstance(quality, Quality):
+        if quality not in QUALITIES:
+            raise unknown("quality", quality, QUALITIES)
+        quality = QUALITIES[quality]
+    detail = math.sqrt(min(4.0, max(0.16, focal_px / _REFERENCE_FOCAL_PX)))
+    more = max(detail, 1) ** 2
+    return replace(
+        quality,
+        shadow_samples=min(round(quality.shadow_samples * more), MAX_SAMPLES),
+        ground_texels=math.ceil(quality.ground_texels * detail - 1e-6),
+        ground_rays=round(quality.ground_rays * max(detail, 1)),
+        object_texels=math.ceil(quality.object_texels * detail - 1e-6),
+        object_rays=round(quality.object_rays * more),
+    )

@@ -9,16 +9,15 @@ from numpy.typing import NDArray
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.scene.compiled import kernel
-from sceneforge.scene.coverage import PACKET_HEIGHT, PACKET_WIDTH
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.lanes import WIDTH
 from sceneforge.scene.solids import Floats
 from sceneforge.tracer import cache as steps
 from sceneforge.tracer.cache import SOLID_SHADOWS, fill_ground, fill_solids
 from sceneforge.tracer.film import encode_srgb, quantise
-from sceneforge.tracer.pixels import shade_pixels
 from sceneforge.tracer.quality import Quality, resolve_quality
 from sceneforge.tracer.stage import SCRATCH, Scratch, Stage, build_stage, new_record
+from sceneforge.tracer.tiles import TILE, shade_tiles
 
 Window = tuple[int, int, int, int]
 
@@ -71,7 +70,7 @@ def _run_step(
     parts: int,
 ) -> None:
     if step == _PIXELS:
-        shade_pixels(stage, scratch, cache, film, left, top, part, parts)
+        shade_tiles(stage, scratch, cache, film, left, top, part, parts)
     elif step < SOLID_SHADOWS:
         fill_ground(stage, scratch, cache, step, rays, part, parts)
     else:
@@ -79,28 +78,28 @@ def _run_step(
 
 
 def _schedule(stage: Stage, quality: Quality) -> Iterator[tuple[int, int]]:
-    """Each step with its rays. Light goes from the ground to the solids and back, with few rays until the last round."""
+    """Each step with its rays. Light goes from the solids to the ground and back, with few rays in early rounds."""
     yield from ((steps.GROUND_DIRECT, 0), (steps.GROUND_RADIANCE, 0), (steps.SOLID_SHADOWS, 0))
     objects, stage["objects"] = stage["objects"], 0  # First the backdrop and the sky alone, which are smooth.
     yield steps.GROUND_INDIRECT, 12
     stage["objects"] = objects
     yield steps.GROUND_RADIANCE, 0
-    for remaining in reversed(range(quality.bounces)):
-        yield steps.SOLID_INDIRECT, max(quality.object_rays // (4 if remaining else 1), 8)
+    rounds = quality.bounces
+    for number in range(1, rounds + 1):
+        yield steps.SOLID_INDIRECT, max(quality.object_rays // (1 if number == rounds else 4), 8)
         stage["front"] = 1 - stage["front"]
-        if remaining or quality.bounces == 1:
-            yield from (
-                (steps.GROUND_INDIRECT, max(quality.ground_rays // 4 ** max(remaining - 1, 0), 8)),
-                (steps.GROUND_RADIANCE, 0),
-            )
+        if number < max(rounds, 2):
+            yield steps.GROUND_INDIRECT, max(quality.ground_rays // (1 if number >= rounds - 1 else 8), 8)
+            yield steps.GROUND_RADIANCE, 0
     yield from ((steps.SOLID_GLOSS, quality.object_rays), (_PIXELS, 0))
 
 
 def _expose(
     graph: ParseGraph, quality: str | Quality, window: Window | None, threads: int | None
 ) -> tuple[Floats, Window]:
-    """The linear film of the whole packets round `window`, and where the window lies in it."""
-    quality = resolve_quality(quality)
+    """The linear film of the whole tiles round `window`, and where the window lies in it."""
+    quality = resolve_quality(quality, graph.camera.focal_px)
+    stage = build_stage(graph, quality)
     left, top, width, height = map(int, window or (0, 0, *graph.camera.size))
     if (
         min(left, top) < 0
@@ -109,11 +108,8 @@ def _expose(
         or top + height > graph.camera.size[1]
     ):
         raise SceneforgeError(f"the window {(left, top, width, height)} is not inside the image of {graph.camera.size}")
-    x, y = left % PACKET_WIDTH, top % PACKET_HEIGHT
-    film = np.empty(
-        (y + height + -(y + height) % PACKET_HEIGHT, x + width + -(x + width) % PACKET_WIDTH, 4), np.float32
-    )
-    stage = build_stage(graph, quality)
+    x, y = left % TILE, top % TILE
+    film = np.empty((y + height + -(y + height) % TILE, x + width + -(x + width) % TILE, 4), np.float32)
     cache = np.zeros(4 * stage["texel_count"], np.float32)
     parts = max(threads or min(config.NUMBA_DEFAULT_NUM_THREADS, _MAX_THREADS), 1)  # type: ignore[attr-defined]
     scratches = [new_record(SCRATCH) for _ in range(parts)]

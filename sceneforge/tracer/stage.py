@@ -13,9 +13,9 @@ from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.lanes import ROW, WIDTH
 from sceneforge.scene.look import MAX_LAMPS, Backdrop
 from sceneforge.scene.solids import COLUMNS, HALF, MISS, solids_of
-from sceneforge.scene.values import MAX_OBJECTS, Point
+from sceneforge.scene.values import MAX_IMAGE_SIDE, MAX_OBJECTS, Point
 from sceneforge.scene.vocabulary import Material
-from sceneforge.tracer.patterns import disc_points, pixel_points, square_points
+from sceneforge.tracer.patterns import LANE_TURNS, disc_points, pixel_points, square_points
 from sceneforge.tracer.quality import MAX_SAMPLES, Quality
 
 Stage: TypeAlias = Any
@@ -51,6 +51,7 @@ STAGE = np.dtype(
         ("lights", "f4", (MAX_LIGHTS, LIGHT_COLUMNS)),
         ("light_points", "f4", (MAX_LIGHTS, CACHE_SHADOW_SAMPLES + MAX_SAMPLES, 3)),
         ("pixel_points", "f4", (MAX_SAMPLES, 2)),
+        ("lane_turns", "f4", (2, WIDTH)),
         ("solids", "f4", (MAX_OBJECTS, COLUMNS)),
         ("surfaces", "f4", (MAX_OBJECTS, SURFACE_COLUMNS)),
         ("map_start", "i8", MAX_OBJECTS),
@@ -65,7 +66,11 @@ SCRATCH = np.dtype(
         ("visible", "f4", (MAX_LIGHTS, WIDTH)),
         ("incident", "f4", (2, MAX_LIGHTS, 5, WIDTH)),  # At a camera hit, then at a later one: see `lighting`.
         ("samples", "f4", (MAX_SAMPLES + 1, 7, WIDTH)),  # What each camera ray hit: see `pixels`.
+        ("footprint", "f4", (6, WIDTH)),  # A pixel's width and height on the ground, as two vectors.
         ("blockers", "i8", MAX_OBJECTS),
+        ("suspects", "i8", (MAX_LIGHTS, MAX_OBJECTS)),
+        ("suspect_count", "i8", MAX_LIGHTS),
+        ("in_tile", "i8", MAX_OBJECTS),
         ("in_view", "i8", MAX_OBJECTS),
         ("boxes", "i8", (MAX_OBJECTS, 4)),
     ],
@@ -82,27 +87,39 @@ def new_record(dtype: np.dtype[Any]) -> Any:
 
 def build_stage(graph: ParseGraph, quality: Quality) -> Stage:
     count = len(graph.objects)
-    if count > MAX_OBJECTS:
-        raise SceneforgeError(f"a scene has {count} objects; the limit is {MAX_OBJECTS}")
-    if graph.camera.position == graph.camera.target:
-        raise SceneforgeError("the camera stands at its own target, so it has no direction")
+    _refuse_impossible(graph)
     stage = new_record(STAGE)
     stage["objects"], stage["front"], stage["mirror_bounces"] = count, 0, quality.bounces + 1
-    stage["pixel_samples"], stage["shadow_samples"] = quality.pixel_samples, quality.shadow_samples
+    stage["pixel_samples"] = quality.pixel_samples
     stage["pixel_points"][: quality.pixel_samples] = pixel_points(quality.pixel_samples)
     stage["camera"], stage["sky"] = view_of(graph.camera), graph.look.sky
+    stage["lane_turns"] = LANE_TURNS
     stage["solids"][:count] = solids_of(graph)
     vocabulary = graph.vocabulary
     for row, item in zip(stage["surfaces"], graph.objects, strict=False):
         vocabulary.require("color", item.color)
         vocabulary.require("material", item.material)
         row[:] = _surface(vocabulary.colors[item.color], vocabulary.materials[item.material])
-    if not (np.isfinite(stage["solids"][:count]).all() and np.isfinite(stage["camera"]).all()):
-        raise SceneforgeError("an object or the camera has a size of zero or a number that is not finite")
     _set_ground(stage, graph)
     _set_lights(stage, graph, quality.shadow_samples)
-    _set_maps(stage, graph, quality)
+    _set_maps(stage, quality)
     return stage
+
+
+def _refuse_impossible(graph: ParseGraph) -> None:
+    """Files are checked as they are read; this is for a graph that was built in Python."""
+    camera = graph.camera
+    if len(graph.objects) > MAX_OBJECTS:
+        raise SceneforgeError(f"a scene has {len(graph.objects)} objects; the limit is {MAX_OBJECTS}")
+    if not all(1 <= side <= MAX_IMAGE_SIDE for side in camera.size):
+        raise SceneforgeError(f"the image size {camera.size} must be from 1 to {MAX_IMAGE_SIDE} a side")
+    if not (math.isfinite(sum((*camera.position, *camera.target, camera.focal))) and camera.focal > 0):
+        raise SceneforgeError("the camera has a number that is not finite, or a focal length that is not above 0")
+    if math.dist(camera.position, camera.target) < 1e-9:
+        raise SceneforgeError("the camera stands at its own target, so it has no direction")
+    for item in graph.objects:
+        if not (math.isfinite(sum((*item.position, *item.half_extents, item.yaw_rad))) and min(item.half_extents) > 0):
+            raise SceneforgeError(f"object #{item.id} has a number that is not finite, or a size that is not above 0")
 
 
 @lru_cache(maxsize=1024)
@@ -151,7 +168,7 @@ def _set_lights(stage: Stage, graph: ParseGraph, samples: int) -> None:
         side = SUN_DISTANCE * math.tan(sun.angle_rad / 2) * math.sqrt(math.pi)
         lights.append(((x, y, z), sun.strength * (SUN_DISTANCE**2 + side**2 / math.pi), sun.color, side, disc_points))
     lights = [light for light in lights if light[0][2] > 0 and light[1] > 0]  # The ground hides the others.
-    stage["light_count"] = len(lights)
+    stage["light_count"], stage["shadow_samples"] = len(lights), samples
     for row, points, (position, intensity, color, side, pattern) in zip(
         stage["lights"], stage["light_points"], lights, strict=False
     ):
@@ -162,14 +179,13 @@ def _set_lights(stage: Stage, graph: ParseGraph, samples: int) -> None:
         row[:] = *position, *(-part for part in forward), *(intensity * part for part in color), side**2, reach
 
 
-def _set_maps(stage: Stage, graph: ParseGraph, quality: Quality) -> None:
-    """Size the light cache by how large things look, whatever the crop and wherever the objects stand."""
-    detail = min(max(math.sqrt(graph.camera.focal_px / 525), 0.4), 2.0)
-    stage["ground_side"] = side = ROW * max(round(quality.ground_texels * detail / ROW), 2)
+def _set_maps(stage: Stage, quality: Quality) -> None:
+    """Lay out the light cache. No size depends on where an object stands, so moving one changes it smoothly."""
+    stage["ground_side"] = side = ROW * max(round(quality.ground_texels / ROW), 2)
     stage["direct_start"], stage["radiance_start"] = 4 * side**2, 4 * 5 * side**2
     count = stage["objects"]
     largest = stage["solids"][:count, HALF : HALF + 3].max(axis=1) * 16 / stage["focus"][2]
-    sides = ROW * np.clip(np.rint(quality.object_texels * detail * np.sqrt(largest) / ROW), 1, 16).astype(int)
+    sides = ROW * np.clip(np.rint(quality.object_texels * np.sqrt(largest) / ROW), 1, 16).astype(int)
     sizes = 4 * 6 * sides**2 * (SHADOW_MAPS + math.ceil(stage["light_count"] / 3))
     stage["map_side"][:count], stage["map_start"][:count] = sides, 4 * 9 * side**2 + np.cumsum(sizes) - sizes
     stage["texel_count"] = 9 * side**2 + sizes.sum() // 4

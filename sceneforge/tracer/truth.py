@@ -11,13 +11,12 @@ from sceneforge.scene.coverage import (
     PACKET_WIDTH,
     SIZE,
     camera_ray,
-    depth_above_ground,
     packet_pixels,
     screen_box,
 )
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.lanes import WIDTH, count, greatest, lane, least, load, some, store, store_texels, where
-from sceneforge.scene.solids import MISS, Floats, normal_at, triple
+from sceneforge.scene.solids import MISS, Floats, intersect, normal_at, triple
 from sceneforge.scene.truth import GroundTruth
 from sceneforge.tracer.ground import ground_coordinates, ground_surface, hit_ground
 from sceneforge.tracer.quality import QUALITIES
@@ -80,7 +79,8 @@ def _label(
                     packet = hits[y // PACKET_HEIGHT, x // PACKET_WIDTH]
                     covered = load(packet, WIDTH) == k
                     if whole:
-                        t = depth_above_ground(stage.solids[k], stage.camera, camera_ray(stage.camera, column, row))
+                        eye, ray = triple(stage.camera, EYE), camera_ray(stage.camera, column, row)
+                        t = intersect(stage.solids[k], eye, ray, hit_ground(stage, eye, ray))
                         covered = (t < MISS) & (column < stage.camera[SIZE]) & (row < stage.camera[SIZE + 1])
                         nearer = covered & (t < load(packet, 0))
                         store(packet, 0, where(nearer, t, load(packet, 0)))
