@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.files import StrPath, atomic_path, refuse_existing
+from sceneforge.files import StrPath, refuse_existing, write_parts
 from sceneforge.jobs import journal
 from sceneforge.jobs.ordered import ordered_map
 from sceneforge.jobs.pools import Compute
@@ -107,8 +107,8 @@ class Job:
             self.done = journal.repair(self._journal, count)
 
     def _describe(self, finished: bool) -> None:
-        with atomic_path(self._description) as partial:
-            partial.write_text(json.dumps({"version": _STATE_VERSION, "finished": finished, "settings": self.settings}))
+        description = {"version": _STATE_VERSION, "finished": finished, "settings": self.settings}
+        write_parts(self._description, [json.dumps(description, sort_keys=True).encode()])
 
     def _earlier(self) -> dict[str, Any] | None:
         if not self._description.exists():

@@ -1,0 +1,198 @@
+"""`generate` and `render`: labelled data sets, from a grammar or from a scene file."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sceneforge.datasets.engines import Engine, load_engine
+from sceneforge.datasets.folder import Numbered, SaveChunk, discard, fill
+from sceneforge.datasets.framing import Framing, Size, Words, parse_words
+from sceneforge.datasets.layouts import LAYOUTS, SCENE_FILE, ClevrLayout
+from sceneforge.datasets.sampling import Written
+from sceneforge.datasets.sources import (
+    Recipe,
+    SampledScenes,
+    fresh_seed,
+    named_scenes,
+    numbered_name,
+    require_count,
+    require_name_part,
+)
+from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.files import StrPath
+from sceneforge.formats import Scenes, as_scenes
+from sceneforge.formats.coco import Categories
+from sceneforge.formats.scene_writer import encode_json, file_info
+from sceneforge.jobs import Compute, fingerprint, folder_job, notify
+from sceneforge.scene.graph import ParseGraph
+from sceneforge.scene.vocabulary import ATTRIBUTES, Vocabulary
+
+if TYPE_CHECKING:
+    from sceneforge.grammar import Grammar
+
+MAX_SHARD_SIZE = 100_000
+_ORIGIN_KEYS = ("grammar", "grammar_digest", "where", "like", "seed")
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The checked options that `generate` and `render` share."""
+
+    engine: Engine
+    framing: Framing
+    format: str
+    categories: tuple[str, ...]
+    shard_size: int
+    compute: Compute
+
+    def __post_init__(self) -> None:
+        if self.format not in LAYOUTS:
+            raise unknown("format", self.format, LAYOUTS)
+        if not self.categories:
+            raise SceneforgeError(f"--categories needs one or more of {', '.join(ATTRIBUTES)}")
+        if not 1 <= self.shard_size <= MAX_SHARD_SIZE:
+            raise SceneforgeError(f"--shard-size must be from 1 to {MAX_SHARD_SIZE:,}, not {self.shard_size}")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        framing = {"size": self.framing.size, "crop": self.framing.crop, "with": self.framing.maps}
+        layout = {"format": self.format, "categories": self.categories, "shard_size": self.shard_size}
+        return self.engine.settings | framing | layout
+
+    def root(self, output: StrPath, split: str) -> Path:
+        """Hugging Face tells splits by their folders."""
+        return Path(output, require_name_part("split", split)) if self.format == "imagefolder" else Path(output)
+
+    def layout(self, root: Path, info: Mapping[str, Any], vocabularies: Iterable[Vocabulary]) -> ClevrLayout:
+        categories = Categories(vocabularies, self.categories)
+        return LAYOUTS[self.format](root.absolute(), info, self.framing.maps, categories, self.shard_size)
+
+
+def _plan(
+    count: int,
+    engine: str,
+    quality: str,
+    framing: Framing,
+    format: str,
+    categories: Words,
+    shard_size: int,
+    workers: int | None,
+    scheduler: str | None,
+) -> _Plan:
+    spare_cores = 1 if scheduler else min(max(Compute(workers).cores // count, 1), 16)
+    loaded = load_engine(engine.lower(), quality=quality.lower(), threads=spare_cores)
+    compute = Compute(workers, scheduler, processes=loaded.batch is None)
+    return _Plan(loaded, framing, format.lower(), parse_words("attribute", categories, ATTRIBUTES), shard_size, compute)
+
+
+def _sampled(source: SampledScenes, framing: Framing, indices: range) -> list[Numbered]:
+    return [(index, index, framing.apply(graph)) for index, graph in zip(indices, source(indices), strict=True)]
+
+
+def generate(
+    grammar: "StrPath | Grammar",
+    n: int,
+    output: StrPath,
+    *,
+    seed: int | None = None,
+    split: str = "train",
+    where: str | Iterable[str] = (),
+    like: Scenes | None = None,
+    prefix: str | None = None,
+    engine: str = "trace",
+    quality: str = "default",
+    size: Size | None = None,
+    crop: Size | None = None,
+    maps: Words = (),
+    format: str = "clevr",
+    categories: Words = "shape",
+    shard_size: int = 1000,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Written:
+    """Sample `n` scenes and write them, with images and ground truth, to the folder `output`.
+
+    The same call resumes a run that was cut short, and a larger `n` extends the set. `maps` is the command's `--with`.
+    """
+    require_count(n)
+    framing = Framing.parse(size, crop, maps)
+    plan = _plan(n, engine, quality, framing, format, categories, shard_size, workers, scheduler)
+    recipe = Recipe.parse(grammar, split, where, like, prefix)
+    tentative = fresh_seed() if seed is None else seed
+    source = recipe.scenes(tentative)
+    ((*_, first),) = _sampled(source, framing, range(1))  # What cannot work fails before anything is written.
+    settings = recipe.settings | {"split": split, "prefix": recipe.prefix} | plan.settings
+    given, drawn = ({}, {"seed": tentative}) if seed is None else ({"seed": seed}, {})
+    root = plan.root(output, split)
+    with folder_job(root, settings | given, drawn=drawn, overwrite=overwrite, discard=discard) as job:
+        if (used := job.settings["seed"]) != tentative:
+            source = recipe.scenes(used)
+            ((*_, first),) = _sampled(source, framing, range(1))
+        if seed is None and progress:
+            notify(f"seed {used}")
+        info = file_info(first, made_with=recipe.settings | {"seed": used} | plan.engine.settings)
+        layout = plan.layout(root, info, [first.vocabulary])
+        names = (numbered_name(recipe.prefix, split, index) for index in range(n))
+        work = SaveChunk(partial(_sampled, source, framing), plan.engine, framing, layout)
+        fill(job, work, range(n), names, plan.compute, progress)
+    return Written(root, n, used)
+
+
+def render(
+    scenes: Scenes,
+    output: StrPath,
+    *,
+    split: str | None = None,
+    engine: str = "trace",
+    quality: str = "default",
+    size: Size | None = None,
+    crop: Size | None = None,
+    maps: Words = (),
+    format: str = "clevr",
+    categories: Words = "shape",
+    shard_size: int = 1000,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Written:
+    """Write the scenes, or those of one `split`, with images and ground truth, to the folder `output`.
+
+    Each scene keeps its `image_filename`. The same call resumes a run that was cut short.
+    """
+    framing, file = Framing.parse(size, crop, maps), as_scenes(scenes)
+    path = Path(scenes) if isinstance(scenes, str | os.PathLike) else None
+    try:
+        graphs = [framing.apply(graph) for graph in _of_split(file.scenes, split, file.info.get("split"))]
+        if format.lower() == "imagefolder" and len(splits := {str(graph.split) for graph in graphs}) > 1:
+            raise SceneforgeError(f"mixes the splits {', '.join(sorted(splits))}; render each with --split")
+    except SceneforgeError as error:
+        raise SceneforgeError(f"{path}: {error}" if path else str(error)) from None
+    plan = _plan(len(graphs), engine, quality, framing, format, categories, shard_size, workers, scheduler)
+    origin = {key: value for key, value in (file.info.get("sceneforge") or {}).items() if key in _ORIGIN_KEYS}
+    info = file_info(graphs[0], file.info, origin | plan.engine.settings)
+    settings = plan.settings | {"scenes": fingerprint(map(encode_json, graphs))}
+    root, names = plan.root(output, info["split"]), [str(graph.image_filename) for graph in graphs]
+    spare = path / SCENE_FILE if path and (path / SCENE_FILE).is_file() else path
+    with folder_job(root, settings, overwrite=overwrite, discard=partial(discard, spare=spare)) as job:
+        distinct = len({graph.image_index for graph in graphs}) == len(graphs)
+        items = [(i, (graph.image_index or 0) if distinct else i, graph) for i, graph in enumerate(graphs)]
+        layout = plan.layout(root, info, {id(graph.vocabulary): graph.vocabulary for graph in graphs}.values())
+        fill(job, SaveChunk(list, plan.engine, framing, layout), items, names, plan.compute, progress)
+    return Written(root, len(graphs), None)
+
+
+def _of_split(graphs: Iterable[ParseGraph], wanted: str | None, of_file: object) -> list[ParseGraph]:
+    """The named scenes of the split `wanted`. A scene without a split is in the file's, or else in that one."""
+    fallback = of_file if isinstance(of_file, str) and of_file else wanted or "new"
+    splits = dict.fromkeys(graph.split or fallback for graph in graphs)
+    if not splits:
+        raise SceneforgeError("holds no scene to render")
+    if wanted is not None and wanted not in splits:
+        raise unknown("split", wanted, splits)
+    return named_scenes([graph for graph in graphs if wanted in (None, graph.split or fallback)], fallback)

@@ -1,0 +1,137 @@
+"""`show`: one picture of a data set, a scene file, some images or a grammar."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from sceneforge.datasets.framing import Words, parse_words
+from sceneforge.datasets.sampling import sample
+from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.files import StrPath, refuse_existing
+from sceneforge.formats import Scenes, as_scenes, find_images, read_image, read_scenes, require_image_name, write_image
+from sceneforge.formats.images import IMAGE_SUFFIXES
+from sceneforge.formats.labelled import images_folder
+from sceneforge.formats.scene_reader import SCENE_SUFFIXES
+from sceneforge.plots.sheets import OVERLAYS, Pixels, contact_sheet, draw_overlays, resized
+from sceneforge.scene.graph import ParseGraph
+from sceneforge.tracer import trace
+
+if TYPE_CHECKING:
+    from sceneforge.grammar import Grammar
+
+VIEWS = ("sheet", "graph", "top", "grammar", "chain")
+MAX_TILES = 1024
+_SHEET_WIDTH, _TILE_SIDES = 1920, (96, 960)
+
+
+@dataclass
+class _Tile:
+    """A scene, its image's file, or both."""
+
+    graph: ParseGraph | None
+    path: Path | None = None
+
+    @property
+    def caption(self) -> str:
+        return (self.graph and self.graph.image_filename) or (self.path.name if self.path else "")
+
+    def draw(self, side: int, overlays: tuple[str, ...]) -> Pixels:
+        """The picture with `side` pixels along its longer side. A scene without a file is traced."""
+        graph, image = self.graph, read_image(self.path) if self.path else None
+        width, height = graph.camera.size if graph and image is None else np.shape(image)[1::-1]
+        size = (max(round(width * side / max(width, height)), 1), max(round(height * side / max(width, height)), 1))
+        graph = graph and replace(graph, camera=graph.camera.resized(size))
+        image = trace(graph) if graph and image is None else resized(np.asarray(image), size)
+        return draw_overlays(image, graph, overlays) if graph and overlays else image
+
+
+def _holds_scenes(path: Path) -> bool:
+    if not path.is_dir():
+        return path.suffix.lower() in SCENE_SUFFIXES
+    return (path / "scenes").is_dir() or any(map(_holds_scenes, filter(Path.is_file, path.glob("[!.]*"))))
+
+
+def _with_images(graphs: Iterable[ParseGraph], folder: Path | None, required: bool) -> list[_Tile]:
+    tiles = []
+    for graph in graphs:
+        name = graph.image_filename or ""
+        places = [folder / name, folder / str(graph.split) / name, folder / "images" / name] if folder else []
+        path = folder if folder and folder.is_file() and folder.name == Path(name).name else None
+        path = path or next((place for place in places if place.is_file()), None)
+        if required and path is None:
+            raise SceneforgeError(f"{folder}: has no image {name!r}")
+        tiles.append(_Tile(graph, path))
+    return tiles
+
+
+def _scene_tiles(thing: Any, stop: int, images: Path | None) -> list[_Tile] | None:
+    """The first tiles of anything but a grammar."""
+    if not isinstance(thing, str | os.PathLike):
+        return _with_images(as_scenes(thing).scenes[:stop], images, images is not None)
+    path = Path(thing)
+    if path.is_dir() and not _holds_scenes(path):
+        path = next((file.parent for file in sorted(path.glob("*/scenes.json"), reverse=True)), path)
+    if _holds_scenes(path):
+        return _with_images(read_scenes(path, stop), images or images_folder(path), images is not None)
+    if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
+        return [_Tile(None, file) for file in find_images(path)[:stop]]
+    return None
+
+
+def show(
+    thing: "Scenes | Grammar",
+    output: StrPath | None = None,
+    *,
+    view: str = "sheet",
+    n: int = 16,
+    index: int = 0,
+    columns: int | None = None,
+    overlay: Words = (),
+    images: StrPath | None = None,
+    seed: int = 0,
+    where: str | Iterable[str] = (),
+    overwrite: bool = False,
+) -> Pixels:
+    """Draw `thing` as an (H, W, 3) array, and write it to `output` if there is one.
+
+    `thing` is a data set's folder, scenes, images, or a grammar, which is sampled with `seed` and `where`. A `sheet`
+    holds `n` pictures from `index` on; `graph` and `top` draw scene `index`; `grammar` and `chain` need a grammar.
+    Scenes are drawn over their files in `images` or in their data set, and are traced if there are none.
+    """
+    from sceneforge.grammar import Grammar, load_grammar
+
+    if output is not None:
+        refuse_existing(Path(output), overwrite)
+        require_image_name(Path(output))
+    if (view := view.lower()) not in VIEWS:
+        raise unknown("view", view, VIEWS)
+    if not 1 <= n <= MAX_TILES or index < 0 or (columns is not None and columns < 1):
+        raise SceneforgeError(f"-n must be from 1 to {MAX_TILES}, --index at least 0, and --columns at least 1")
+    overlays, stop = parse_words("overlay", overlay, OVERLAYS), index + (n if view == "sheet" else 1)
+    tiles = None if isinstance(thing, Grammar) else _scene_tiles(thing, stop, None if images is None else Path(images))
+    if tiles is None:
+        grammar = thing if isinstance(thing, Grammar) else load_grammar(thing)  # type: ignore[arg-type]
+        tiles = [_Tile(graph) for graph in sample(grammar, stop, seed=seed, where=where, progress=False)]
+    elif view in ("grammar", "chain") or where:
+        raise SceneforgeError(f"{'--where' if where else f'--view {view}'} needs a grammar, not scenes or images")
+    if index >= len(tiles):
+        raise SceneforgeError(f"--index {index}: there are {len(tiles)} to show, counted from 0")
+    tiles = tiles[index:]
+    if (overlays or view != "sheet") and tiles[0].graph is None:
+        raise SceneforgeError(f"{thing}: images alone have no labels to draw; show their scenes, with --images")
+    columns = min(columns or int(np.ceil(np.sqrt(len(tiles)))), len(tiles))
+    side = int(np.clip(_SHEET_WIDTH // columns, *_TILE_SIDES))
+    captions = [tile.caption for tile in tiles]
+    sheet = contact_sheet([tile.draw(side, overlays) for tile in tiles], captions if any(captions) else (), columns)
+    return _saved(sheet, output)
+
+
+def _saved(picture: Pixels, output: StrPath | None) -> Pixels:
+    if output is not None:
+        write_image(output, picture)
+    return picture
