@@ -25,6 +25,11 @@ def load_assets(assets: Path, samples: int, denoise: bool) -> dict[str, Any]:
     for name in properties["shapes"].values():
         with bpy.data.libraries.load(str(assets / "shapes" / f"{name}.blend")) as (_, wanted):
             wanted.objects = [name]
+    # The ground has no material. That meant plain diffuse when CLEVR was made, and now means a glossy default.
+    chalk = bpy.data.materials.new("ground")
+    diffuse, output = chalk.node_tree.nodes.new("ShaderNodeBsdfDiffuse"), chalk.node_tree.nodes["Material Output"]
+    chalk.node_tree.links.new(diffuse.outputs["BSDF"], output.inputs["Surface"])
+    bpy.data.objects["Ground"].data.materials.append(chalk)
     scene = bpy.context.scene
     scene.render.engine, scene.render.resolution_percentage, scene.render.use_persistent_data = "CYCLES", 100, True
     scene.cycles.samples, scene.cycles.blur_glossy = samples, 2.0
