@@ -1,9 +1,9 @@
-"""Measures of agreement between images."""
+"""Measures of agreement between images, and between sets of objects."""
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 
 def psnr(a: NDArray[np.generic], b: NDArray[np.generic], where: NDArray[np.bool_] | None = None) -> float:
@@ -18,3 +18,12 @@ def ssim(a: NDArray[np.generic], b: NDArray[np.generic]) -> float:
     from skimage.metrics import structural_similarity
 
     return float(structural_similarity(a, b, channel_axis=-1, data_range=255))
+
+
+def average_precision(confidences: ArrayLike, hits: ArrayLike, positives: int) -> float:
+    """The area, 0 to 1, under the uninterpolated precision-recall curve of predictions that seek `positives` things."""
+    from sklearn.metrics import average_precision_score
+
+    if not (found := np.count_nonzero(hits)):
+        return 0.0 if positives else math.nan
+    return float(average_precision_score(hits, confidences) * found / positives)

@@ -1,0 +1,155 @@
+"""`parse`: image files to a scene file."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from frozendict import frozendict
+from msgspec.structs import replace
+
+from sceneforge.errors import SceneforgeError
+from sceneforge.files import StrPath, refuse_existing, write_parts
+from sceneforge.formats import encode_scene, find_images, read_image
+from sceneforge.formats.images import IMAGE_SUFFIXES
+from sceneforge.formats.scene_writer import file_info, scene_file_parts
+from sceneforge.grammar import Grammar, load_grammar
+from sceneforge.jobs import Compute, file_job, fingerprint
+from sceneforge.parsing import Parse, load_parser
+from sceneforge.parsing.frames import Image, resized
+from sceneforge.parsing.parser import weights_fingerprint
+from sceneforge.scene.graph import ParseGraph
+from sceneforge.tracer import ground_truth
+
+_EXPLAINED, _UNEXPLAINED, _UNREADABLE = b"+", b"?", b"!"  # The first byte of a record.
+_GPU_BATCH = 16
+_WIDEST_PX = 1280  # A wider image is shrunk as it is read, which bounds a batch's memory.
+
+
+@dataclass(frozen=True)
+class ParsedImages:
+    """What `parse` wrote. `unexplained` names images that no scene of ours shows; `unreadable` has a line for each."""
+
+    path: Path
+    count: int
+    unexplained: tuple[str, ...]
+    unreadable: tuple[str, ...]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def annotated(result: Parse) -> ParseGraph:
+    """The graph with its fit and its confidences as extra keys, which a scene file keeps."""
+    objects = tuple(
+        replace(item, extras=frozendict(item.extras, confidence=round(confidence, 6)))
+        for item, confidence in zip(result.graph.objects, result.confidences, strict=True)
+    )
+    extras = frozendict(result.graph.extras, fit_db=round(result.fit_db, 2), explained=result.explained)
+    return replace(result.graph, objects=objects, extras=extras)
+
+
+@dataclass(frozen=True)
+class _Work:
+    weights: Path | None
+    device: str | None
+    grammar: Grammar | None
+    fast: bool
+    threads: int
+    shared: Mapping[str, Any]
+
+    def __call__(self, chunk: Sequence[tuple[int, str, Path]]) -> list[bytes]:
+        parser = load_parser(self.weights, self.device, self.grammar)
+        records, read = {}, []
+        for index, name, path in chunk:
+            try:
+                read.append((index, name, *_read(path)))
+            except SceneforgeError as error:
+                records[index] = _UNREADABLE + str(error).encode(errors="backslashreplace")
+        found = parser.detect([image for _, _, image, _ in read])
+        for (index, name, image, size), detections in zip(read, found, strict=True):
+            result = parser.explain(image, detections, fast=self.fast, threads=self.threads)
+            graph = annotated(result)
+            graph = replace(
+                graph, camera=graph.camera.resized(size), image_filename=name, image_index=index, split="new"
+            )
+            mark = _EXPLAINED if result.explained else _UNEXPLAINED
+            records[index] = mark + encode_scene(graph, ground_truth(graph), shared=self.shared)
+        return [records[index] for index, _, _ in chunk]
+
+
+def _read(path: Path) -> tuple[Image, tuple[int, int]]:
+    image = read_image(path)
+    height, width = image.shape[:2]
+    if width > _WIDEST_PX:
+        image = resized(image, (_WIDEST_PX, max(round(height * _WIDEST_PX / width), 1)))
+    return image, (width, height)
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    """Each file's name or, if two are the same, each one's path from the folder that holds them all."""
+    names = [path.name for path in paths]
+    if len(set(names)) < len(names):
+        whole = [os.path.normpath(path.absolute()) for path in paths]
+        root = os.path.commonpath(whole)
+        names = [Path(path).relative_to(root).as_posix() for path in whole]
+    return [name.encode(errors="backslashreplace").decode() for name in names]
+
+
+def parse(
+    images: StrPath | Iterable[StrPath],
+    output: StrPath,
+    *,
+    fast: bool = False,
+    grammar: Grammar | Path | str | None = None,
+    weights: Path | str | None = None,
+    device: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> ParsedImages:
+    """Write the scene of each image, in files or folders, to the scene file `output`. The same call resumes.
+
+    A file that cannot be read is left out and reported in the result. For an image in memory, see `parse_image`.
+    """
+    refuse_existing(output := Path(output), overwrite)
+    if output.suffix.lower() in IMAGE_SUFFIXES:
+        raise SceneforgeError(f"{output}: parse writes a scene file, so give a name such as scenes.json")
+    paths, cores = find_images(images), Compute(workers, scheduler).cores
+    grammar, weights = None if grammar is None else load_grammar(grammar), weights and Path(weights).absolute()
+    parser = load_parser(weights, None if scheduler else device, grammar)
+    on_cpu, names = parser.device.type == "cpu", _names(paths)
+    made_with = {"grammar": parser.grammar.name, "parser": "fast" if fast else "render and compare"}
+    info = file_info(parser.world.empty_scene(), made_with=made_with)
+    settings = {
+        **made_with,
+        "images": fingerprint(paths),
+        "rules": grammar and grammar.digest,
+        "weights": weights_fingerprint(weights),
+    }
+    work = _Work(weights, device, grammar, fast, max(cores // len(paths), 1), info["sceneforge"])
+    items = [
+        (index, name, path.absolute() if scheduler else path)
+        for index, (name, path) in enumerate(zip(names, paths, strict=True))
+    ]
+    unexplained, unreadable = [], []
+
+    def scenes(records: Iterable[bytes]) -> Iterator[bytes]:
+        for name, record in zip(names, records, strict=True):
+            if record.startswith(_UNREADABLE):
+                unreadable.append(record[1:].decode())
+                continue
+            if record.startswith(_UNEXPLAINED):
+                unexplained.append(name)
+            yield record[1:]
+
+    with file_job(output, settings, overwrite=overwrite) as job:
+        job.run(work, items, Compute(workers, scheduler, on_cpu), batch=1 if on_cpu else _GPU_BATCH, progress=progress)
+        if all(record.startswith(_UNREADABLE) for record in job.records()):
+            reason = next(job.records())[1:].decode()
+            job.rewind(0)
+            raise SceneforgeError(reason if len(paths) == 1 else f"none of {len(paths)} images can be read; {reason}")
+        write_parts(output, scene_file_parts(info, scenes(job.records())))
+    return ParsedImages(output, len(paths) - len(unreadable), tuple(unexplained), tuple(unreadable))

@@ -1,0 +1,127 @@
+"""Render and compare: change a scene until the tracer's image of it matches a given one. Needs no torch."""
+
+import math
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sceneforge.metrics import psnr
+from sceneforge.parsing.descent import Linearisation, Mapper
+from sceneforge.parsing.detections import Detection
+from sceneforge.parsing.frames import Image, checked, resized
+from sceneforge.parsing.moves import AZIMUTH, ELEVATION, LAMPS
+from sceneforge.parsing.proposals import blobs
+from sceneforge.parsing.search import Search
+from sceneforge.parsing.views import SKETCH, View
+from sceneforge.parsing.world import yaw_folds
+from sceneforge.scene.camera import Camera
+from sceneforge.scene.graph import ParseGraph
+
+EXPLAINED_DB = 30.0
+FAST_EXPLAINED_DB = 24.0
+_HOPELESS_DB = 21.0
+_LARGEST_BLOB = 400 / 480**2  # In squared image widths: half of a small object.
+_UNEXPLAINED_CONFIDENCE = 0.25
+_FINE_PX, _COARSE_PX, _THUMBNAIL_PX = 480, 240, 120
+# The tolerance and the discount of each step. The floor's smooth shading finds the lamps; shadows' edges then fix them.
+_LAMP_ROUNDS = ((6, 0), (4, 0), (3, 0), (2, 0.5), (2, 0.5), (2, 0.5))
+_JOINT_ROUNDS = ((4, 0.7), (3, 0.9), (2, 0.9), (2, 0.9))
+_FINAL_TOLERANCES = (1.5, 1, 0.7, 0.6, 0.6, 0.6)
+
+
+class Parse(Struct, frozen=True):
+    """An image's scene, and how far to trust it."""
+
+    graph: ParseGraph  # Its camera has the image's size, and its objects' ids are their indices.
+    confidences: tuple[float, ...]  # For each object, 0 to 1; at most 0.25 where the image is not explained.
+    fit_db: float  # The PSNR of the scene's render against the image, at most 480 pixels wide (120 if fast).
+    explained: bool  # False where no scene of ours shows this image, as for a photograph.
+
+
+def fit_scene(
+    image: Image,
+    start: ParseGraph,
+    *,
+    detections: Sequence[Detection] = (),
+    nominal: Camera | None = None,
+    search: bool = True,
+    threads: int | None = None,
+) -> Parse:
+    """Fit the positions, yaws, camera and lamps of `start` to an (H, W, 3) uint8 image.
+
+    With `search`, also settle attributes, drop objects that are not there and add those that are; `detections`,
+    indexed by the objects' ids, then serve as a prior. The camera is drawn weakly towards `nominal`, by default that
+    of `start`. The result is the same for any number of `threads` (default: all cores), and states no relations.
+    """
+    image, threads = checked(image), threads or min(os.cpu_count() or 1, 8)
+    fine, coarse, thumbnail = (View(image, width) for width in (_FINE_PX, _COARSE_PX, _THUMBNAIL_PX))
+    graph, nominal = replace(start, camera=start.camera.resized(image.shape[1::-1])), nominal or start.camera
+    searcher = Search(fine, coarse, detections)
+    with ThreadPoolExecutor(threads) as pool:
+        each: Mapper = pool.map if threads > 1 else map
+        graph = _descend(thumbnail, graph, nominal, map, LAMPS, _LAMP_ROUNDS)
+        if psnr(thumbnail.render(graph, SKETCH), thumbnail.target) < _HOPELESS_DB:
+            return _concluded(fine, graph, detections, {}, threads)
+        graph = _descend(coarse, graph, nominal, each, ELEVATION, _JOINT_ROUNDS)
+        for _ in range(4 * search):
+            graph, changed = searcher.run(graph)
+            if not changed:
+                break
+            graph = _descend(coarse, graph, nominal, each, ELEVATION, _JOINT_ROUNDS[1:3])
+        linear = Linearisation(coarse, graph, nominal, each, AZIMUTH)
+        for tolerance in _FINAL_TOLERANCES:
+            residual = fine.target - fine.render(graph, "default", threads=threads)
+            graph, change = linear.step(graph, resized(residual, coarse.size), tolerance, 0.9)
+            if change < 0.15 and tolerance < 1:
+                break
+    return _concluded(fine, graph, detections, searcher.margins, threads)
+
+
+def score_scene(image: Image, graph: ParseGraph, detections: Sequence[Detection]) -> Parse:
+    """The scene as it is, judged by one small render."""
+    view = View(image, _THUMBNAIL_PX)
+    fit_db = psnr(view.render(graph, SKETCH), view.target)
+    confidences = [detections[item.id].score * detections[item.id].chance_of(item) for item in graph.objects]
+    return _parse(graph, confidences, fit_db, fit_db >= FAST_EXPLAINED_DB)
+
+
+def _descend(
+    view: View, graph: ParseGraph, nominal: Camera, each: Mapper, first: int, rounds: Sequence[tuple[float, float]]
+) -> ParseGraph:
+    for tolerance, discount in rounds:
+        linear = Linearisation(view, graph, nominal, each, first)
+        graph, change = linear.step(graph, view.target - linear.render, tolerance, discount)
+        if change < 1:
+            break
+    return graph
+
+
+def _concluded(
+    view: View, graph: ParseGraph, detections: Sequence[Detection], margins: dict[int, float], threads: int
+) -> Parse:
+    render = view.render(graph, "default", threads=threads)
+    fit_db, patches = psnr(np.rint(render), view.target), blobs(view.surprise(render))
+    explained = fit_db >= EXPLAINED_DB and not (patches and patches[0].sum() > _LARGEST_BLOB * view.size[0] ** 2)
+    confidences = []
+    for item in graph.objects:
+        if item.id in margins:
+            confidences.append(1 / (1 + math.exp(-margins[item.id])))
+        elif item.id < len(detections):
+            confidences.append(detections[item.id].score * detections[item.id].chance_of(item))
+        else:
+            confidences.append(1.0)
+    return _parse(graph, confidences, fit_db, explained)
+
+
+def _parse(graph: ParseGraph, confidences: Sequence[float], fit_db: float, explained: bool) -> Parse:
+    objects = []
+    for index, item in enumerate(graph.objects):
+        folds = yaw_folds(item, graph.vocabulary)
+        objects.append(replace(item, id=index, yaw_rad=item.yaw_rad % (math.tau / folds) if folds else 0.0))
+    share = 1.0 if explained else _UNEXPLAINED_CONFIDENCE
+    graph = replace(graph, objects=tuple(objects), relations=(), derivation=None)
+    return Parse(graph, tuple(share * each for each in confidences), min(fit_db, 99.0), explained)

@@ -1,0 +1,73 @@
+"""The image at one resolution, and a scene's render beside it."""
+
+import cv2
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from sceneforge.parsing.frames import Image, resized
+from sceneforge.scene.graph import ParseGraph, SceneObject
+from sceneforge.scene.solids import Floats
+from sceneforge.scene.truth import GroundTruth
+from sceneforge.tracer import Quality, ground_truth, radiance, to_srgb
+from sceneforge.tracer.render import Window
+
+SKETCH = Quality(8, 8, 16, 16, 4, 8, 1)  # Enough for derivatives.
+STUDY = Quality(16, 12, 32, 32, 8, 16, 1)  # Enough to tell hypotheses apart.
+
+_FLAT_ERROR = 3.0  # The levels by which a right scene's render is off where the image is flat,
+_EDGE_ERROR = 0.25  # and the share of the image's gradient by which it is off at an edge.
+_THIRDS = np.full(3, 1 / 3, np.float32)
+
+
+class View:
+    """The image, at most `width` pixels wide. Scenes of any image size are rendered to match."""
+
+    def __init__(self, image: Image, width: int) -> None:
+        width = min(width, image.shape[1])
+        self.size = width, max(round(image.shape[0] * width / image.shape[1]), 1)
+        huge = image.shape[1] > 4 * width  # Not worth its memory in floating point.
+        self.target: Floats = resized((resized(image, self.size) if huge else image).astype(np.float32), self.size)
+        self._contrast = mean_square(cv2.morphologyEx(self.target, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))) / 4
+        self._variance = self.variance(_EDGE_ERROR)
+
+    def variance(self, edge_error: float) -> Floats:
+        """The squared error to expect of each pixel, if edges are off by this share of the image's gradient."""
+        return _FLAT_ERROR**2 + edge_error**2 * self._contrast
+
+    def framed(self, graph: ParseGraph) -> ParseGraph:
+        return replace(graph, camera=graph.camera.resized(self.size))
+
+    def render(
+        self, graph: ParseGraph, quality: Quality | str, window: Window | None = None, threads: int | None = 1
+    ) -> Floats:
+        return to_srgb(radiance(self.framed(graph), quality, window=window, threads=threads))
+
+    def labels(self, graph: ParseGraph, depth: bool = False) -> GroundTruth:
+        """The scene's ground truth, with each object's index plus one in the mask."""
+        objects = tuple(replace(item, id=index) for index, item in enumerate(graph.objects))
+        return ground_truth(replace(self.framed(graph), objects=objects), depth=depth)
+
+    def surprise(self, render: Floats, window: Window | None = None) -> Floats:
+        """Each pixel's cost, a Cauchy likelihood's: about 0.3 under a right scene and 3 under a wrong one."""
+        part = crop(window)
+        return np.log1p(mean_square(self.target[part] - render) / self._variance[part])
+
+    def window(self, graph: ParseGraph, objects: list[SceneObject], margin: float) -> Window | None:
+        """The pixels within `margin` times the objects' half extents of their centres, if any."""
+        camera = graph.camera.resized(self.size)
+        projected = camera.project([item.position for item in objects])
+        reach = margin * camera.focal_px * np.array([max(item.half_extents) for item in objects])
+        reach = (reach / np.maximum(projected[:, 2], 1e-3))[:, None] + 2
+        left, top = (projected[:, :2] - reach).min(axis=0).clip(0, self.size).astype(int).tolist()
+        right, bottom = (projected[:, :2] + reach).max(axis=0).clip(0, self.size).astype(int).tolist()
+        return (left, top, right - left, bottom - top) if right > left and bottom > top else None
+
+
+def crop(window: Window | None) -> tuple[slice, ...]:
+    return (slice(window[1], window[1] + window[3]), slice(window[0], window[0] + window[2])) if window else ()
+
+
+def mean_square(errors: NDArray[np.generic]) -> Floats:
+    """The mean over the three channels of their squares."""
+    return (np.square(errors).reshape(-1, 3) @ _THIRDS).reshape(errors.shape[:-1])
