@@ -1,5 +1,6 @@
 """Writing a file so that it appears whole or not at all."""
 
+# ruff: noqa: PTH
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,24 +14,33 @@ StrPath = str | os.PathLike[str]
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a temporary name beside `path`, with the same suffix, and rename it to `path` on success."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{PARTIAL_PREFIX}{os.urandom(6).hex()}{path.suffix}")
+def _atomic_name(name: str) -> Iterator[str]:
+    """Works on plain strings: pathlib interns each name, which some Python versions never free."""
+    folder = os.path.dirname(name)
+    if folder and not os.path.isdir(folder):
+        os.makedirs(folder, exist_ok=True)
+    partial = os.path.join(folder, f"{PARTIAL_PREFIX}{os.urandom(6).hex()}{os.path.splitext(name)[1]}")
     try:
         yield partial
-        partial.replace(path)
+        os.replace(partial, name)
     except BaseException as error:
         with suppress(OSError):
-            partial.unlink()
-        if isinstance(error, OSError) and error.errno and error.filename in (None, str(partial)):
-            error.filename = str(path)  # The user knows no temporary name, and a failed write has no name at all.
+            os.unlink(partial)
+        if isinstance(error, OSError) and error.errno and error.filename in (None, partial):
+            error.filename = name  # The user knows no temporary name, and a failed write has no name at all.
         raise
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary name beside `path`, with the same suffix, and rename it to `path` on success."""
+    with _atomic_name(os.fspath(path)) as partial:
+        yield Path(partial)
 
 
 def write_parts(path: StrPath, parts: Iterable[bytes]) -> None:
     """Stream `parts` to a file that appears whole or not at all."""
-    with atomic_path(Path(path)) as partial, partial.open("wb") as stream:
+    with _atomic_name(os.fspath(path)) as partial, open(partial, "wb") as stream:
         stream.writelines(parts)
 
 
@@ -38,5 +48,7 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
     """Stop before any work is done if writing `path` would replace something unasked."""
     if path.is_dir():
         raise SceneforgeError(f"{path}: is a folder; give a file name")
+    if path.exists() and not path.is_file():
+        raise SceneforgeError(f"{path}: is a device or a pipe; give a file name")
     if path.exists() and not overwrite:
         raise SceneforgeError(f"{path}: already exists; choose another name or pass --overwrite")

@@ -99,7 +99,9 @@ def long_run(scratch: Path, n: int = 100_000) -> Iterator[Row]:
     yield "images", "images/s", "images a CPU second", "memory, MB"
     marks, last, peak = [n * tenth // 10 - 1 for tenth in range(1, 11)], None, 0.0
     reached = start = n // 50  # Timing begins once start-up is over.
-    for wall, cpu, memory in watch("generate", "clevr", "-n", n, "-o", scratch, "--size", "24x16", "--quality", "draft"):
+    for wall, cpu, memory in watch(
+        "generate", "clevr", "-n", n, "-o", scratch, "--size", "24x16", "--quality", "draft"
+    ):
         peak = max(peak, memory)
         if marks and (scratch / f"images/CLEVR_train_{(marks[0] if last else start):06d}.png").exists():
             if last:

@@ -13,6 +13,22 @@ evaluate = typer.Typer(help="Measure a model or the codec.", no_args_is_help=Tru
 app.add_typer(train, name="train")
 app.add_typer(evaluate, name="evaluate")
 
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("sceneforge"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 Output = Annotated[Path, typer.Option("-o", "--output", help="Where to write.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 Weights = Annotated[Path | None, typer.Option(help="Your own weights instead of the shipped ones.")]

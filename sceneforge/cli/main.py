@@ -3,17 +3,29 @@
 import importlib
 import pkgutil
 import sys
+from typing import Any
+
+import typer
 
 from sceneforge.cli import commands
 from sceneforge.cli.app import app
 from sceneforge.errors import SceneforgeError
+
+_UsageError: Any = typer.BadParameter.__base__  # Typer does not export it.
 
 
 def main(arguments: list[str] | None = None) -> None:
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}")
     try:
-        app(arguments, prog_name="sceneforge")
+        sys.exit(app(arguments, prog_name="sceneforge", standalone_mode=False) or 0)
+    except _UsageError as error:
+        if type(error).__name__ == "NoArgsIsHelpError":  # Typer has printed the help.
+            sys.exit(2)
+        command = error.ctx.command_path if error.ctx else "sceneforge"
+        _fail(f"{error.format_message().rstrip('.')} (see `{command} --help`)")
+    except MemoryError:
+        _fail("out of memory; try a smaller size or fewer --workers")
     except SceneforgeError as error:
         _fail(str(error))
     except OSError as error:

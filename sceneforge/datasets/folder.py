@@ -1,5 +1,6 @@
 """Filling a data set's folder: the work of one chunk, and the steps before and after all chunks."""
 
+import hashlib
 import json
 import os
 import re
@@ -22,6 +23,7 @@ from sceneforge.scene.graph import ParseGraph
 
 Numbered = tuple[int, int, ParseGraph]  # A sample's position, its number, and its scene.
 
+_SEAL = "seal.json"
 _CLAIM = "claim.json"  # The stems of a run's files, or how many numbered ones. No other file is ever removed.
 
 
@@ -53,6 +55,8 @@ def fill(
     `items` is a range for `generate`, whose names follow a pattern, and a list for `render`.
     """
     layout, before = work.layout, job.done
+    if job.was_finished:
+        _refuse_edited(job, layout)
     if job.done <= len(items):
         shards = -(-job.done // layout.shard_size) if job.settings["format"] == "webdataset" else None
         claim = len(items) if isinstance(items, range) else [stem_of(name) for name in names]
@@ -67,9 +71,26 @@ def fill(
 
     job.run(work, items, compute, batch=work.engine.batch, progress=progress, after_chunk=after_chunk)
     layout.finish(len(items), job.records)
+    write_parts(job.state / _SEAL, [json.dumps(_digests(layout)).encode()])
     shutil.rmtree(job.state / "parts", ignore_errors=True)
     if compute.scheduler:  # A worker that was killed may have left half a file.
         _sweep(layout.root, lambda stem: False, None)
+
+
+def _digests(layout: ClevrLayout) -> dict[str, str]:
+    digests = {}
+    for name in layout.index_files:
+        with suppress(FileNotFoundError), (layout.root / name).open("rb") as stream:
+            digests[name] = hashlib.file_digest(stream, "sha256").hexdigest()
+    return digests
+
+
+def _refuse_edited(job: Job, layout: ClevrLayout) -> None:
+    """The index files are written again from the journal, which would undo a user's changes to them."""
+    sealed = json.loads((job.state / _SEAL).read_bytes())
+    for name, digest in _digests(layout).items():
+        if digest != sealed.get(name):
+            raise SceneforgeError(f"{job.output / name}: was changed since it was written; move it away to go on")
 
 
 def discard(job: Job, spare: Path | None = None) -> None:

@@ -111,7 +111,7 @@ class ClevrLayout:
         write_parts(self.root / SCENE_FILE, scene_file_parts(self.info, _lines(records, 0)))
 
 
-def _has_content(path: str | Path) -> bool:
+def _has_content(path: str) -> bool:
     try:
         return os.stat(path).st_size > 0  # noqa: PTH116
     except FileNotFoundError:
@@ -151,8 +151,10 @@ class ImageFolderLayout(ClevrLayout):
             "area": truth.areas,
             "visible_fraction": truth.visible_fractions,
         }
-        row = {key: value for key, value in graph.extras.items() if isinstance(value, str | int | float)}
-        row = {key: value for key, value in row.items() if not key.endswith("file_name") and key != "image"}
+        plain = {key: value for key, value in graph.extras.items() if isinstance(value, str | int | float)}
+        row: dict[str, Any] = {
+            key: value for key, value in plain.items() if not key.endswith("file_name") and key != "image"
+        }
         row |= {"file_name": image, "mask_file_name": mask, "image_index": sample.number, "objects": objects}
         return [encode_json(row | {f"{name}_path": path for name, path in zip(self.maps, maps, strict=True)})]
 
@@ -170,8 +172,8 @@ class WebDatasetLayout(ClevrLayout):
     def shard(self, number: int) -> Path:
         return self.root / f"shard-{number:06d}.tar"
 
-    def _part(self, position: int) -> Path:
-        return self.root / STATE_FOLDER / "parts" / str(position)
+    def _part(self, position: int) -> str:
+        return f"{self.root}/{STATE_FOLDER}/parts/{position}"
 
     def _write(self, sample: Sample) -> None:
         files = {"png": encode_png(sample.image), "json": encode_scene(sample.graph, sample.truth)}

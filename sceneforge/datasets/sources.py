@@ -1,10 +1,11 @@
 """Where a data set's scenes come from, and what their files are called."""
 
+import os
 import re
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -62,9 +63,9 @@ class Recipe:
         like: Scenes | None,
         prefix: str | None = None,
     ) -> "Recipe":
-        from sceneforge.grammar import Grammar, load_grammar
+        from sceneforge.grammar import load_grammar
 
-        loaded = grammar if isinstance(grammar, Grammar) else load_grammar(grammar)
+        loaded = load_grammar(Path(grammar) if isinstance(grammar, os.PathLike) else grammar)
         models = () if like is None else as_scenes(like).scenes
         if like is not None and not models:
             raise SceneforgeError("--like: the file holds no scene")
@@ -112,7 +113,8 @@ class SampledScenes:
 
 def named_scenes(graphs: Sequence[ParseGraph], split: str) -> list[ParseGraph]:
     """The scenes, each with an index, a split, and an image name that is its own and stays inside the folder."""
-    named, first_use = [], {}
+    named = []
+    first_use: dict[str, int] = {}
     for position, graph in enumerate(graphs):
         index = position if graph.image_index is None else graph.image_index
         name = (graph.image_filename or numbered_name("SCENE", graph.split or split, index)).replace("\\", "/")

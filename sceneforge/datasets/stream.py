@@ -80,7 +80,7 @@ class SceneStream(NumberedStream):
             "visible_fraction": truth.visible_fractions.astype(np.float32),
             **({"amodal": maps.pop("amodal")} if "amodal" in maps else {}),
         }
-        planes = {"image": image, "mask": truth.mask.astype(np.int64), **maps}
+        planes: dict[str, NDArray[Any]] = {"image": image, "mask": truth.mask.astype(np.int64), **maps}
         arrays = {key: plane.transpose(2, 0, 1) if plane.ndim == 3 else plane for key, plane in planes.items()}
         for key, values in rows.items():
             arrays[key] = np.full((self.max_objects, *values.shape[1:]), -(values.dtype == np.int64), values.dtype)

@@ -71,7 +71,7 @@ def _fit(sightings: Array, size: tuple[int, int], free: int, nominal: Camera) ->
 
 
 def _agrees(unknowns: Array, sightings: Array, nominal: Camera) -> NDArray[np.bool_]:
-    return (np.abs(_errors(unknowns, sightings, nominal)) <= _TOLERANCE).all(axis=-1)
+    return np.asarray((np.abs(_errors(unknowns, sightings, nominal)) <= _TOLERANCE).all(axis=-1))
 
 
 def _cost(unknowns: Array, sightings: Array, nominal: Camera) -> Array:

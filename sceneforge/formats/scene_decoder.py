@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from frozendict import frozendict
@@ -15,14 +15,13 @@ from sceneforge.scene.graph import Derivation, ParseGraph, Relation, SceneObject
 from sceneforge.scene.look import Look
 from sceneforge.scene.phrases import SYNONYMS
 from sceneforge.scene.relations import direction_vectors
-from sceneforge.scene.values import MAX_OBJECTS, Coordinate, Length, Point, Side
+from sceneforge.scene.values import MAX_OBJECTS, Length, Point, Side
 from sceneforge.scene.vocabulary import ATTRIBUTES, Vocabulary
 
 MAX_OBJECT_ID = 65534  # A 16-bit mask holds id + 1.
 MAX_IMAGE_INDEX = 10**12
 
 Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
-Entry = TypeVar("Entry")
 
 
 class _Object(Struct, gc=False):
@@ -67,10 +66,11 @@ _OBJECT_KEYS = frozenset((*_Object.__struct_encode_fields__, *_DERIVED))
 _SCENE_KEYS = frozenset((*_Scene.__struct_fields__, "relationships"))
 _CAMERA_KEYS = frozenset(_Camera.__struct_fields__)
 _NOTHING: Mapping[str, Any] = frozendict()
-_Row3, _Row4 = tuple[Finite, Finite, Finite], tuple[Finite, Finite, Finite, Finite]
+_Row3 = tuple[Finite, Finite, Finite]
+_Row4 = tuple[Finite, Finite, Finite, Finite]
 
 
-def convert(value: object, kind: type[Entry], place: str = "") -> Entry:
+def convert(value: object, kind: Any, place: str = "") -> Any:
     """`msgspec.convert`, with its complaint as one of our errors."""
     try:
         return msgspec.convert(value, kind, strict=False)
@@ -223,7 +223,7 @@ def _from_right_and_front(extras: dict[str, Any], right_xy: tuple[float, float])
     return across * right_xy[0] + ahead * front[0], across * right_xy[1] + ahead * front[1], z
 
 
-def _right_xy(directions: dict[str, tuple[Coordinate, ...]] | None) -> tuple[float, float] | None:
+def _right_xy(directions: dict[str, Point] | None) -> tuple[float, float] | None:
     if not directions or not (right := known_case(directions, frozenset(["right"])).get("right")):
         return None
     if abs(math.hypot(right[0], right[1]) - 1) > 0.02:

@@ -1,7 +1,9 @@
 """WebDataset shards: tar files, the same byte for byte however many workers made their samples."""
 
+import os
 import tarfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from sceneforge.files import atomic_path
@@ -30,7 +32,7 @@ def sample_ends(shard: Path) -> list[int]:
     return offsets if offsets and shard.stat().st_size == offsets[-1] + len(_END_OF_ARCHIVE) else []
 
 
-def pack_shard(shard: Path, parts: list[Path]) -> None:
+def pack_shard(shard: Path, parts: list[str]) -> None:
     """Make `shard` hold the samples whose `tar_members` wait in the files `parts`, and remove those files.
 
     The samples that it holds already are the first of `parts`, and are kept: their files may be gone.
@@ -41,7 +43,10 @@ def pack_shard(shard: Path, parts: list[Path]) -> None:
             with shard.open("rb") as earlier:
                 for start, end in zip([0, *held], held, strict=False):
                     stream.write(earlier.read(end - start))
-        stream.writelines(part.read_bytes() for part in parts[len(held) :])
+        for part in parts[len(held) :]:
+            with open(part, "rb") as sample:  # noqa: PTH123
+                stream.write(sample.read())
         stream.write(_END_OF_ARCHIVE)
     for part in parts:
-        part.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(part)  # noqa: PTH108

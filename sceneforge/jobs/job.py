@@ -55,6 +55,7 @@ class Job:
         self.output, self.state = output, state
         self.settings: dict[str, Any] = {}
         self.done = 0
+        self.was_finished = False  # Whether this run continues one that ended well.
         self._journal, self._description = state / "journal", state / "job.json"
 
     def run(
@@ -135,6 +136,7 @@ class Job:
             self.settings = old = earlier["settings"]
             changed = [key for key in {**asked, **old} if key not in drawn and asked.get(key) != old.get(key)]
             if not changed and not (overwrite and earlier["finished"]):
+                self.was_finished = earlier["finished"]
                 return
             if self.done and not overwrite:
                 key = changed[0]

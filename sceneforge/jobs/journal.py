@@ -23,7 +23,7 @@ def _scan(path: Path) -> Iterator[tuple[bytes, int]]:
         while 0 < (length := int.from_bytes(stream.read(_LENGTH_BYTES))) <= size - stream.tell():
             try:
                 record = isal_zlib.decompress(stream.read(length))
-            except isal_zlib.error:
+            except isal_zlib.error:  # type: ignore[misc]
                 return
             yield record, stream.tell()
 

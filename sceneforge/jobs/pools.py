@@ -40,8 +40,9 @@ class Compute:
 
     @property
     def cores(self) -> int:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.workers or usable or 1
+        from loky import cpu_count  # It heeds affinity and a container's quota.
+
+        return self.workers or cpu_count()
 
 
 class Pool(Protocol):
@@ -190,6 +191,8 @@ class DaskPool:
             return future.result()
         except KilledWorker:
             raise SceneforgeError(f"{self._address}: one chunk killed several workers; give them more memory") from None
+        except ImportError as error:
+            raise SceneforgeError(f"{self._address}: {error}; install the same packages on every worker") from None
         except CancelledError:
             raise SceneforgeError(f"{self._address}: the scheduler is gone or cancelled the work") from None
 

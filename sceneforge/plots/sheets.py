@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from sceneforge.scene.graph import ParseGraph, SceneObject
 from sceneforge.tracer import ground_truth
 
-OVERLAYS = ("masks", "boxes", "amodal", "ids", "labels")
+OVERLAYS = ("masks", "outlines", "boxes", "amodal", "ids", "labels")
 
 Pixels = NDArray[np.uint8]
 
@@ -20,7 +20,7 @@ _GAP, _CAPTION_HEIGHT, _TEXT_SIZE = 6, 18, 11
 
 def _colour(object_id: int) -> tuple[int, ...]:
     """Hues a golden angle apart, so that neighbouring ids differ clearly."""
-    return tuple(round(255 * channel) for channel in colorsys.hsv_to_rgb(object_id * 0.618 % 1, 0.7, 1.0))
+    return tuple(round(255 * channel) for channel in colorsys.hsv_to_rgb(object_id * 0.618 % 1, 0.55, 1.0))
 
 
 def _text(item: SceneObject, overlays: Collection[str]) -> str:
@@ -40,10 +40,11 @@ def resized(image: Pixels, size: tuple[int, int]) -> Pixels:
 def draw_overlays(image: Pixels, graph: ParseGraph, overlays: Collection[str]) -> Pixels:
     """A copy of `image` with some of `OVERLAYS`. The graph's camera must have the image's size."""
     truth, pixels = ground_truth(graph), image.copy()
-    if "masks" in overlays:
+    if "masks" in overlays or "outlines" in overlays:
         padded = np.pad(truth.mask, 1, "edge")
         neighbours = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
-        weights = np.where(np.any([other != truth.mask for other in neighbours], axis=0), 1.0, 0.35)[..., None]
+        edges = np.any([other != truth.mask for other in neighbours], axis=0)
+        weights = np.where(edges, 1.0, 0.7 * ("masks" in overlays))[..., None]
         for item in graph.objects:
             inside = truth.mask == item.id + 1
             pixels[inside] = pixels[inside] * (1 - weights[inside]) + weights[inside] * _colour(item.id)

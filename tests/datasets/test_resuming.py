@@ -96,6 +96,15 @@ def test_a_smaller_n_is_refused(unbroken):
         generate("clevr", 5, unbroken, **OPTIONS)
 
 
+def test_an_edited_scene_file_is_not_written_over(tmp_path):
+    generate("clevr", 1, tmp_path, **OPTIONS)
+    (tmp_path / "scenes.json").write_text("edited")
+    with pytest.raises(SceneforgeError, match="was changed"):
+        generate("clevr", 2, tmp_path, **OPTIONS)
+    (tmp_path / "scenes.json").rename(tmp_path / "mine.json")
+    assert generate("clevr", 2, tmp_path, **OPTIONS).count == 2 and (tmp_path / "mine.json").read_text() == "edited"
+
+
 def test_processes_give_the_same_bytes(tmp_path, unbroken, contents, monkeypatch):
     monkeypatch.setattr(ordered._GilWatch, "wants_processes", lambda self, remaining: True)
     generate("clevr", COUNT, tmp_path, workers=2, **OPTIONS)

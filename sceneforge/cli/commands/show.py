@@ -17,7 +17,7 @@ def show(
     n: Annotated[int, typer.Option("-n", help="How many pictures a sheet holds.")] = 16,
     index: Annotated[int, typer.Option(help="The scene to draw, or to start the sheet at, from 0.")] = 0,
     columns: Annotated[int | None, typer.Option(help="Default: a square grid.")] = None,
-    overlay: Annotated[list[str] | None, typer.Option(help="Any of masks,boxes,amodal,ids,labels.")] = None,
+    overlay: Annotated[list[str] | None, typer.Option(help="Any of masks,outlines,boxes,amodal,ids,labels.")] = None,
     images: Annotated[Path | None, typer.Option(help="Draw the scenes over the images in this folder.")] = None,
     seed: Annotated[int, typer.Option(help="For a grammar's samples.")] = 0,
     where: Where = None,
