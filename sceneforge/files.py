@@ -1,6 +1,6 @@
 """Writing a file so that it appears whole or not at all."""
 
-# ruff: noqa: PTH
+# ruff: noqa: PTH103, PTH105, PTH108, PTH112, PTH118, PTH120, PTH122, PTH123
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
