@@ -11,6 +11,7 @@ from sceneforge.grammar.records import Arrays, Table, call_term
 from sceneforge.scene.compiled import device, kernel
 from sceneforge.scene.footprints import TOUCH
 from sceneforge.scene.relations import RELATIONS
+from sceneforge.scene.values import MAX_COORDINATE
 
 _REQUIREMENTS = ("region", "frame", "rest", "pixels", "margin", "gap", "collision", *RELATIONS)
 _REGION, _REST, _MARGIN, _RELATION = 0, 2, 4, 7
@@ -21,7 +22,8 @@ _MOST_FAULTS = 4096
 class Violation(NamedTuple):
     """A hard requirement that a scene breaks, the ids of the objects involved, and by how much.
 
-    `kind` is region, frame, rest, pixels, margin, gap, collision, or a relation. `requirement` adds its setting.
+    `kind` is region, frame, rest, pixels, margin, gap, collision or a relation; a score adds yaw, attributes and
+    derivation. `requirement` says it in words.
     """
 
     kind: str
@@ -30,7 +32,7 @@ class Violation(NamedTuple):
     requirement: str
 
     def __str__(self) -> str:
-        return f"{self.requirement} ({', '.join(f'#{number}' for number in self.ids)})"
+        return self.requirement + (f" ({', '.join(f'#{number}' for number in self.ids)})" if self.ids else "")
 
 
 @device
@@ -97,3 +99,27 @@ def faults_of(batch: Batch, s: int) -> list[Violation]:
         setting = np.array(getattr(need, name)).tolist() if hasattr(need, name) else None
         faults.append(Violation(name, ids, amount, text or (f"{name}: {setting}" if setting else f"relation {name}")))
     return faults
+
+
+@kernel
+def _extremes(laws: Table, batch: Arrays, scratch: Arrays, worst: Table) -> None:
+    law, solids, view = laws[0], scratch[2], scratch[3]
+    for s in range(len(worst)):
+        items = batch[2][s][: batch[0][s].items]
+        aim(law, batch[0][s], view)
+        for i in range(len(items)):
+            show(solids[i], view, items[i])
+        for i in range(len(items)):
+            worst[s, 3] = max(worst[s, 3], hidden_share(law, items, solids, view, i) if law.pixels else 0.0)
+            for j in range(i):
+                for kind, amount in enumerate(pair_faults(law, items[j], items[i])):
+                    worst[s, kind] = max(worst[s, kind], amount)
+
+
+def extremes_of(batch: Batch, most_pixels: int) -> dict[str, Table]:
+    """Each scene's least margin, gap and visible pixels (counted up to `most_pixels`), and its greatest overlap."""
+    law, worst, far = batch.own_law(), np.zeros((len(batch.scenes), 4)), 4 * MAX_COORDINATE
+    law["margin"], law["gap"], law["overlap"], law["pixels"] = far, far, 0, most_pixels
+    _extremes(law, batch.arrays, batch.scratch(), worst)
+    margin, gap, overlap, hidden = worst.T
+    return {"margin": far - margin, "gap": far - gap, "overlap": overlap, "pixels": most_pixels * (1 - hidden)}

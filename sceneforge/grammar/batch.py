@@ -10,10 +10,11 @@ from frozendict import frozendict
 from msgspec.structs import replace
 
 from sceneforge.grammar.chain import run_chains
-from sceneforge.grammar.records import CLAUSE, HIDDEN, ITEM, LINK, SCENE, SLOT, TRACE, Arrays, Table
+from sceneforge.grammar.records import CLAUSE, HIDDEN, ITEM, LAW, LINK, SCENE, SLOT, TRACE, Arrays, Table
 from sceneforge.grammar.tables import Tables
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.coverage import VIEW_COLUMNS
+from sceneforge.scene.footprints import Body
 from sceneforge.scene.graph import ParseGraph, Relation, SceneObject
 from sceneforge.scene.relations import BEHIND, RELATIONS, shortfall
 from sceneforge.scene.solids import COLUMNS
@@ -49,6 +50,11 @@ class Batch:
     @property
     def arrays(self) -> Arrays:
         return self.scenes, self.paths, self.items, self.links
+
+    def own_law(self) -> Table:
+        """Give this batch a copy of its law, and return it to be changed."""
+        self.law = self.law.view(np.uint8).copy().view(LAW)
+        return self.law
 
     def trace(self) -> Table:
         return np.zeros(len(self.tables.nodes), TRACE)
@@ -91,18 +97,18 @@ class Batch:
 
     def relations(self, s: int) -> tuple[Relation, ...]:
         """The scene's links that hold, but for the four directions, which follow from the positions."""
-        items, found = self.items[s].view(np.recarray), []
+        items, right = self.items[s], self.tables.grammar.camera.right_xy
+        ids, found = items["id"].tolist(), {}
         for distance, sign, kind, a, b, frame, soft in self.links[s, : self.scenes["links"][s]].tolist():
-            if kind > BEHIND and sign > 0:
-                right = (
-                    self.tables.grammar.camera.right_xy
-                    if frame < 0 or not soft
-                    else (items[frame].cos, items[frame].sin)
-                )
-                if not soft or shortfall(kind, distance, items[a], items[b], *right) < 0:
-                    found.append((kind, a, b))
-        ids = items["id"].tolist()
-        return tuple(Relation(RELATIONS[kind], ids[a], ids[b]) for kind, a, b in dict.fromkeys(found))
+            if kind <= BEHIND or sign < 0:
+                continue
+            if soft:
+                rows = items.view(np.float64).reshape(len(items), -1)[[a, b, frame], : len(Body._fields)].tolist()
+                first, second, anchor = map(Body._make, rows)
+                if shortfall(kind, distance, first, second, *(right if frame < 0 else (anchor.cos, anchor.sin))) >= 0:
+                    continue
+            found[kind, a, b] = Relation(RELATIONS[kind], ids[a], ids[b])
+        return tuple(found.values())
 
     def graphs(self, start: int, split: str, origins: Sequence[ParseGraph] = ()) -> list[ParseGraph]:
         """The scenes, numbered from `start`. Their derivations are those of `origins`, if there are any."""

@@ -11,7 +11,7 @@ from sceneforge.grammar.batch import Batch
 from sceneforge.grammar.derive import arrange_one, sort_items
 from sceneforge.grammar.records import FREE, ITEM, LINK, STAND, Table
 from sceneforge.grammar.tables import Tables
-from sceneforge.scene.footprints import body_of, supports
+from sceneforge.scene.footprints import TOUCH, body_of, supports
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.relations import ON
 from sceneforge.scene.solids import KINDS
@@ -29,11 +29,17 @@ class Bound(NamedTuple):
     fallen: tuple[int, ...]  # The nodes whose soft `on` does not hold.
 
 
-def bind(tables: Tables, graph: ParseGraph) -> Bound:
-    objects, below = {item.id: item for item in graph.objects}, supports(graph)
-    ids = list(graph.derivation.object_ids()) if graph.derivation else []
-    path = tables.path_of(graph.derivation) if graph.derivation and sorted(ids) == sorted(objects) else None
-    ids = ids if path else list(objects)
+def derived(tables: Tables, graph: ParseGraph) -> tuple[tuple[int, ...] | None, list[int]]:
+    """The nodes of the graph's derivation and its objects' ids, if it is this grammar's and covers all objects."""
+    own = [item.id for item in graph.objects]
+    path, ids = tables.follow(graph.derivation) if graph.derivation else (None, [])
+    return (path, ids) if path and sorted(ids) == sorted(own) else (None, own)
+
+
+def bind(tables: Tables, graph: ParseGraph, *, as_derived: bool = False, tolerance: float = TOUCH) -> Bound:
+    """Supports are those that the positions show or, with `as_derived`, those that the derivation asks for."""
+    objects, below = {item.id: item for item in graph.objects}, supports(graph, tolerance)
+    path, ids = derived(tables, graph)
     index = {number: k for k, number in enumerate(ids)}
     support = [index[below[number]] if number in below else -1 for number in ids]
     fallen = _fallen(tables, path, support) if path and tables.soft_stands else ()
@@ -43,23 +49,23 @@ def bind(tables: Tables, graph: ParseGraph) -> Bound:
     else:
         items, links = np.zeros(len(ids), ITEM), _NO_LINKS
         items["anchor"], items["yaw_span"] = -1, math.tau
-    geometry, counts = [], []
+    if path and as_derived:
+        below = {number: ids[k] for number, k in zip(ids, items["support"].tolist(), strict=True) if k >= 0}
+    geometry: list[float] = []
+    counts, (sizes, colors, materials, shapes) = [], tables.places
     for number in ids:
         item, under = objects[number], objects.get(below.get(number, -1))
         body, shape = body_of(item, graph.vocabulary), graph.vocabulary.shapes[item.shape]
         lift = body.z - body.hz - (under.position[2] + under.half_extents[2] if under else 0.0)
         radius = math.hypot(body.hx - body.corner, body.hy - body.corner) + body.corner
         geometry += (*body, item.yaw_rad, lift, radius, shape.rounding)
-        size, color, material, form = tables.places
-        counts.append(
-            (number, KINDS[shape.solid], size.get(item.size, -1), color.get(item.color, -1))
-            + (material.get(item.material, -1), form.get(item.shape, -1))
-        )
+        words = sizes.get(item.size, -1), colors.get(item.color, -1), materials.get(item.material, -1)
+        counts.append((number, KINDS[shape.solid], *words, shapes.get(item.shape, -1)))
     if ids:
         items.view(np.float64).reshape(len(ids), -1)[:, : len(_GEOMETRY)] = np.reshape(geometry, (len(ids), -1))
         columns = np.array(counts)
         items["id"], items["solid"], items["words"] = columns[:, 0], columns[:, 1], columns[:, 2:]
-    if not path or items["support"].tolist() != support:
+    if not path or (not as_derived and items["support"].tolist() != support):
         restack(items, support)
     return Bound(items, links, path, fallen)
 
@@ -73,7 +79,7 @@ def restack(items: Table, support: Sequence[int]) -> None:
 
 def _fallen(tables: Tables, path: tuple[int, ...], support: list[int]) -> tuple[int, ...]:
     """The subjects of a soft `on` that stand on nothing in its reference."""
-    leaves = [node for node in path if tables.forms[node].rule.kind == "object"]
+    leaves = tables.leaves(path)
     ends, used = tables.nodes["end"], set(path)
     return tuple(
         a
@@ -102,15 +108,23 @@ def put(batch: Batch, s: int, bound: Bound) -> None:
         table[s, : len(rows)].view(np.uint8)[:] = rows.view(np.uint8)  # Field by field, NumPy is ten times slower.
 
 
-def batch_of(tables: Tables, graphs: Sequence[ParseGraph], bounds: Sequence[Bound], states: Table) -> Batch:
-    """The graphs as a batch, seen by their own cameras at the grammar's image width. They share the first's lens."""
+def lens(graph: ParseGraph) -> object:
+    """What the scenes of one batch have in common."""
+    return graph.camera.target, graph.camera.focal, graph.right_xy
+
+
+def batch_of(
+    tables: Tables, graphs: Sequence[ParseGraph], bounds: Sequence[Bound], states: Table | None = None
+) -> Batch:
+    """The graphs as a batch, seen by their own cameras at the grammar's image size. They share the first's `lens`."""
+    states = np.zeros(len(bounds), np.uint64) if states is None else states
     batch = Batch(tables, states, max(len(b.items) for b in bounds), max(len(b.links) for b in bounds))
     for s, bound in enumerate(bounds):
         put(batch, s, bound)
     batch.scenes["eye"] = [graph.camera.position for graph in graphs]
     first, own = graphs[0], tables.grammar.camera
-    if (first.camera.target, first.camera.focal, first.right_xy) != (own.target, own.focal, own.right_xy):
-        batch.law = law = tables.law.view(np.uint8).copy().view(tables.law.dtype)
+    if lens(first) != (own.target, own.focal, own.right_xy):
+        law = batch.own_law()
         law["target"], law["focal_px"] = first.camera.target, first.camera.focal * own.size[0]
         law["right_x"], law["right_y"] = first.right_xy
     return batch

@@ -16,7 +16,7 @@ MAX_KINDS = 63
 
 
 class Clauses:
-    """Each kind of object that the conditions name gets a bit, which an item has if its words and group all allow it."""
+    """Each kind of object that the conditions name gets a bit, which an item has if its words and group allow it."""
 
     def __init__(self, tables: Tables, conditions: Sequence[Condition]) -> None:
         self._kinds: dict[Kind, int] = {}

@@ -5,6 +5,7 @@ A form is a rule at some depth of recursion. Near the bound, it has lost the cho
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from frozendict import frozendict
@@ -34,6 +35,13 @@ class Form:
     def slots(self) -> tuple["Form", ...]:
         """The children, with a repeat's written out to its greatest count."""
         return self.children * max(self.chances) if self.rule.kind == "repeat" else self.children
+
+    @cached_property
+    def compact(self) -> bool:
+        """Whether relations or a frame hold its objects together, or there is only one."""
+        if self.rule.kind == "or" and not self.rule.radius:
+            return all(child.compact for child in self.children)
+        return self.objects <= 1 or bool(self.rule.relations or self.rule.radius)
 
 
 def forms_of(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.grammar.batch import Batch
-from sceneforge.grammar.binding import Bound, bind, put
+from sceneforge.grammar.binding import Bound, bind, derived, put
 from sceneforge.grammar.clauses import Clauses
 from sceneforge.grammar.model import Grammar
 from sceneforge.grammar.records import LINK, Table
@@ -57,7 +57,7 @@ class Templates:
     def origin(self, index: int) -> ParseGraph:
         """The graph behind scene `index`, with only those extras that its derivation gives."""
         graph, tables = self.graphs[index % len(self.graphs)], tables_of(self.grammar)
-        path = graph.derivation and tables.path_of(graph.derivation)
+        path = derived(tables, graph)[0]
         return replace(graph, extras=tables.derivation(path)[1] if path else frozendict())
 
     def fill(self, batch: Batch, todo: Table, start: int, clauses: Clauses) -> None:

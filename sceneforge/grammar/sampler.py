@@ -87,11 +87,13 @@ class Sampler:
         """The length of each scene's chain."""
         if self._own_sweeps is not None:
             return self._own_sweeps
-        tables = tables_of(self.grammar)
-        related = (
-            len(tables.stated) or tables.nodes["radius"].any() or self.grammar.terms or not self.grammar.require.rest
-        )
+        related = tables_of(self.grammar).related or self.grammar.terms or not self.grammar.require.rest
         return LIKE_SWEEPS if self._templates else RELATED_SWEEPS if related or self._in_chain else PLAIN_SWEEPS
+
+    @property
+    def chain_clauses(self) -> Table:
+        """The conditions that the layout's chain keeps."""
+        return self._clauses.rows if self._in_chain else NO_CLAUSES
 
     @property
     def _in_chain(self) -> bool:
@@ -137,7 +139,7 @@ class Sampler:
             )
         else:
             derive(batch.law, tree, batch.arrays, batch.trace(), todo)
-        batch.settle(todo[status[todo] == PLACED], self.sweeps, clauses.rows if self._in_chain else NO_CLAUSES)
+        batch.settle(todo[status[todo] == PLACED], self.sweeps, self.chain_clauses)
         if self._by_rejection:
             meet_conditions(batch.law, batch.arrays, batch.scratch(clauses.rows), todo[status[todo] == PLACED])
         return todo[status[todo] != PLACED]

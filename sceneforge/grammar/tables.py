@@ -1,8 +1,9 @@
 """A grammar as the arrays that compiled code reads, and a derivation back from the nodes that it chose."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
 from graphlib import TopologicalSorter
 from itertools import accumulate, pairwise
 from typing import Any
@@ -14,7 +15,7 @@ from sceneforge.grammar.forms import Form, forms_of
 from sceneforge.grammar.model import Choice, Grammar, normalised
 from sceneforge.grammar.records import LAW, LINK, NODE, NODE_KINDS, Table
 from sceneforge.scene.footprints import outline_of
-from sceneforge.scene.graph import Derivation
+from sceneforge.scene.graph import Derivation, SceneObject
 from sceneforge.scene.relations import ON, RELATIONS
 from sceneforge.scene.solids import KINDS
 from sceneforge.scene.vocabulary import ATTRIBUTES, Vocabulary
@@ -51,6 +52,11 @@ class Tables:
         self.numbers = np.array(self._numbers)
         self.parents: list[int] = self.nodes["parent"].tolist()
         self.derivation = lru_cache(maxsize=4096)(self._derivation)
+        self.log_chance = lru_cache(maxsize=65536)(self._log_chance)
+        self.object_chance = lru_cache(maxsize=65536)(self._object_chance)
+        self.sources: list[list[int]] = self.nodes["source"].tolist()
+        self.related = bool(len(self.stated) or self.nodes["radius"].any())
+        self.labels = {key for r in grammar.rules.values() if r.label for key in (r.label, f"{r.label}_id")}
         del self._rows, self._stated, self._numbers, self._starts
 
     def _cumulative(self, rows: Iterable[Iterable[float]]) -> int:
@@ -134,7 +140,7 @@ class Tables:
         """The tree of the nodes in `path`, with its objects numbered in order, and the labels that its choices give."""
         below: dict[int, list[Derivation]] = {}
         labels: dict[str, Any] = {}
-        count = sum(self.forms[node].rule.kind == "object" for node in path)
+        count = len(self.leaves(path))
         for node in reversed(path):
             form, children = self.forms[node], tuple(reversed(below.get(node, ())))
             is_object = form.rule.kind == "object"
@@ -145,24 +151,71 @@ class Tables:
             below.setdefault(self.parents[node], []).append(tree)
         return below[-1][0], frozendict(labels)
 
-    def path_of(self, derivation: Derivation) -> tuple[int, ...] | None:
-        """The nodes that a derivation uses, in preorder; None if this grammar cannot make it."""
-        path: list[int] = []
-
-        def follow(tree: Derivation, node: int) -> bool:
-            form, slots = self.forms[node], self.children[node]
+    def follow(self, derivation: Derivation) -> tuple[tuple[int, ...] | None, list[int]]:
+        """The nodes that a derivation uses, in preorder, or None if this grammar cannot make it; and its objects."""
+        path, ids, pending = [], [], [(derivation, 0)]
+        while pending:
+            tree, node = pending.pop()
+            form, slots, kind = self.forms[node], self.children[node], self.forms[node].rule.kind
             path.append(node)
-            if form.name != tree.rule or (tree.object_id is None) == (form.rule.kind == "object"):
-                return False
-            if form.rule.kind == "or":
-                slots = [s for s in slots if tree.children and self.forms[s].name == tree.children[0].rule] or [-1, -1]
-            elif form.rule.kind == "repeat":
-                if len(tree.children) not in form.chances:
-                    return False
+            if form.name != tree.rule or (tree.object_id is None) == (kind == "object"):
+                return None, []
+            if tree.object_id is not None:
+                ids.append(tree.object_id)
+                continue
+            if kind == "or":
+                slots = [s for s in slots if tree.children and self.forms[s].name == tree.children[0].rule]
+            elif kind == "repeat" and len(tree.children) in form.chances:
                 slots = slots[: len(tree.children)]
-            return len(slots) == len(tree.children) and -1 not in slots and all(map(follow, tree.children, slots))
+            if len(slots) != len(tree.children) or (kind == "or" and not slots):
+                return None, []
+            pending += zip(reversed(tree.children), reversed(slots), strict=True)
+        return tuple(path), ids
 
-        return tuple(path) if follow(derivation, 0) else None
+    def choices(self, path: Sequence[int]) -> Iterator[tuple[Form, Any]]:
+        """Each Or on the path with the name of its child, and each repeat with its count."""
+        counts = Counter(self.parents[node] for node in path)
+        for k, node in enumerate(path):
+            if (form := self.forms[node]).rule.kind in ("or", "repeat"):
+                yield form, counts[node] if form.rule.kind == "repeat" else self.forms[path[k + 1]].name
+
+    @cached_property
+    def drawers(self) -> set[tuple[Form, ...]]:
+        """For each kind of leaf, the four forms that draw its attributes."""
+        return {tuple(self.forms[s] for s in self.sources[leaf]) for leaf in self.leaves(range(len(self.forms)))}
+
+    def leaves(self, path: Sequence[int]) -> list[int]:
+        return [node for node in path if self.forms[node].rule.kind == "object"]
+
+    def _log_chance(self, form: Form, attribute: int, words: tuple[str, ...]) -> float:
+        """The log-probability that the form draws one of an object's four words, given the others."""
+        name, vocabulary = ATTRIBUTES[attribute], self.grammar.vocabulary
+        choice = form.rule.attributes.get(name)
+        given = ATTRIBUTES.index(choice.given) if choice and choice.given else None
+        row = 0 if given is None else self.places[given].get(words[given], 0)
+        chance = chances(choice, name, vocabulary)[row].get(words[attribute], 0.0)
+        return math.log(chance) if chance else -math.inf
+
+    def _object_chance(self, form: Form, words: tuple[str, ...], shared: tuple[str | None, ...]) -> float:
+        """The log-probability of an object's words, given those that its groups share."""
+        return sum(
+            self.log_chance(form, k, words)
+            if value is None or name in form.rule.attributes
+            else (0.0 if value == words[k] else -math.inf)
+            for k, (name, value) in enumerate(zip(ATTRIBUTES, shared, strict=True))
+        )
+
+    def draws(self, path: Sequence[int], objects: Sequence[SceneObject]) -> Iterator[tuple[int, int, tuple[str, ...]]]:
+        """The node, attribute and object's words of each draw. The node is -1 where a shared word differs."""
+        shared: dict[tuple[int, int], str] = {}
+        for leaf, item in zip(self.leaves(path), objects, strict=True):
+            words = item.size, item.color, item.material, item.shape
+            for k, source in enumerate(self.sources[leaf]):
+                if source == leaf or (source, k) not in shared:
+                    shared[source, k] = words[k]
+                    yield source, k, words
+                elif shared[source, k] != words[k]:
+                    yield -1, k, words
 
 
 @lru_cache(maxsize=16)

@@ -1,0 +1,158 @@
+"""The energy's weights and the location density, by contrastive divergence.
+
+The gradient of the log-likelihood for a weight is its term's mean over samples less its mean over the data. Chains
+start at the data, keep each scene's derivation and camera, and persist between steps. Each step is divided by the
+terms' covariance, which makes it Newton's and leaves no learning rate to choose.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sceneforge.grammar.audit import terms_of
+from sceneforge.grammar.batch import Batch, stream_states
+from sceneforge.grammar.binding import batch_of, bind
+from sceneforge.grammar.model import ENERGY_TERMS, Energy, Grammar
+from sceneforge.grammar.records import PLACED, Table
+from sceneforge.grammar.scoring import soft_stands
+from sceneforge.grammar.tables import tables_of
+from sceneforge.scene.graph import ParseGraph
+
+MOST_WEIGHT = 100.0  # A term that the data never pay for would otherwise get an infinite weight.
+_LEAST_WEIGHT = 0.01
+_CHAINS, _SWEEPS = 2000, 30
+_MOST_STEPS, _AVERAGED, _DENSITY_STEPS = 30, 4, 6
+_GRID = (7, 9)
+_ROUGHNESS, _SPREAD = 0.25, 3.0  # The prior deviations of the log density: between neighbours, and from 0.
+
+
+class _Chains:
+    """Copies of the scenes, enough for the samples' mean to be less noisy than the data's."""
+
+    def __init__(self, grammar: Grammar, graphs: Sequence[ParseGraph]) -> None:
+        tables, self.count = tables_of(grammar), len(graphs)
+        bounds, copies = [bind(tables, graph, as_derived=True) for graph in graphs], -(-_CHAINS // len(graphs))
+        self.data = batch_of(tables, graphs, bounds)
+        self.samples = batch_of(
+            tables, [*graphs] * copies, bounds * copies, stream_states("CD", 0, self.count * copies)
+        )
+        self.data.law = self.law = self.samples.own_law()
+        self.origins = np.tile(np.arange(self.count), copies)
+        self.stands = np.mean([soft_stands(tables, bound) for bound in bounds])
+        self.fallen = np.mean([len(bound.fallen) for bound in bounds])
+        self.alive = self.samples.everyone
+        self.advance()
+
+    def advance(self) -> None:
+        self.samples.settle(self.alive, _SWEEPS)
+        self.alive = self.alive[self.samples.scenes["status"][self.alive] == PLACED]
+
+    def compare(self, measure: Callable[[Batch], Table], before: Table) -> tuple[Table, Table, Table]:
+        """Advance. Gives the summed gradient, its covariance given the derivations, and the new measurements."""
+        self.advance()
+        after = measure(self.samples)
+        change, scale = (after - before)[self.alive], self.count / max(len(self.alive), 1)
+        gradient = (after[self.alive] - measure(self.data)[self.origins[self.alive]]).sum(axis=0) * scale
+        return gradient, change.T @ change / 2 * scale, after
+
+
+def fit_energy(grammar: Grammar, graphs: Sequence[ParseGraph]) -> Grammar:
+    """Fit the weights. A density that the grammar has is kept, unless the scenes contradict it at any weight."""
+    chains = _Chains(grammar, graphs)
+    weights = [getattr(grammar.energy, name) for name in ENERGY_TERMS] + [term.weight for term in grammar.terms]
+    fitted = [float(f"{weight:.3g}") for weight in _fit_weights(chains, np.array(weights), grammar.require.rest)]
+    density = grammar.density
+    if not density or _contradicted(chains):
+        chains.law["camera"] = fitted[1] = fitted[1] if not density and fitted[1] >= 0.5 else 1.0
+        density = tuple(tuple(float(f"{value:.3g}") for value in row) for row in np.exp(_fit_density(chains)))
+    terms = tuple(term._replace(weight=weight) for term, weight in zip(grammar.terms, fitted[3:], strict=True))
+    return replace(grammar, energy=Energy(*fitted[:3]), density=density, terms=terms)
+
+
+def _fit_weights(chains: _Chains, start: Table, rest: bool) -> Table:
+    law, weights, history = chains.law, start.copy(), []
+    own = np.arange(len(start)) < len(ENERGY_TERMS)
+    most = np.where(own, np.maximum(start, MOST_WEIGHT), np.inf)
+    least, measured = np.where(own, _LEAST_WEIGHT, -np.inf), terms_of(chains.samples)
+    unpaid = terms_of(chains.data).max(axis=0) < 1e-9
+    unpaid[0] &= chains.fallen == 0
+    for _ in range(_MOST_STEPS):
+        gradient, covariance, measured = chains.compare(terms_of, measured)
+        falls = 1 / (1 + np.exp(min(weights[0], 500)))
+        gradient[0] += chains.count * (chains.stands * falls - chains.fallen)
+        covariance[0, 0] += chains.count * chains.stands * falls * (1 - falls)
+        free = np.diag(covariance) > 1e-12
+        free[2] &= not rest
+        free[0] &= not unpaid[0]
+        if unpaid[0] and (chains.stands or chains.data.links["soft"].any()):
+            weights[0] = most[0]
+        prior = (
+            0.25 / np.maximum(np.maximum(np.abs(weights), np.abs(start)), 1) ** 2
+        )  # Holds a weight that hardly matters.
+        step = np.zeros(len(weights))
+        step[free] = np.linalg.solve(
+            (covariance + np.diag(prior))[free][:, free], (gradient - prior * (weights - start))[free]
+        )
+        limit = np.maximum(np.abs(weights), np.where(own, 0.2, 1))
+        old = weights.copy()
+        weights = np.where(free, np.clip(weights + np.clip(step, -0.6 * limit, 1.5 * limit), least, most), weights)
+        error = 1 / np.sqrt(np.diag(covariance) + prior)
+        history = [*history, weights.copy()] if (np.abs(weights - old) <= 0.05 * limit + 3 * error).all() else []
+        _set_weights(law, weights)
+        if len(history) == _AVERAGED or not free.any():
+            break
+    weights = np.mean(history or [weights], axis=0)
+    _set_weights(law, weights)
+    return weights
+
+
+def _set_weights(law: Table, weights: Table) -> None:
+    law["relation"], law["camera"], law["ground"] = weights[:3]
+    law["weights"][0, : len(weights) - 3] = weights[3:]
+
+
+def _grid_terms(batch: Batch) -> Table:
+    """The camera energy is linear in the log density. These are its slopes, one for each point of the grid."""
+    law, columns = batch.law, []
+    probe = batch.own_law()
+    probe["log_density"], probe["terms"] = 0, 0
+    flat = terms_of(batch)[:, 1]
+    for point in np.ndindex(probe["rows"][0], probe["columns"][0]):
+        probe["log_density"][0][point] = 1
+        columns.append(terms_of(batch)[:, 1] - flat)
+        probe["log_density"][0][point] = 0
+    batch.law = law
+    return np.stack(columns, axis=1)
+
+
+def _contradicted(chains: _Chains) -> bool:
+    """Rao's score test of the density, at about five standard deviations."""
+    chains.advance()
+    gradient, covariance, _ = chains.compare(_grid_terms, _grid_terms(chains.samples))
+    variances, axes = np.linalg.eigh(covariance * (1 + chains.count / max(len(chains.alive), 1)))
+    informed = variances > 2
+    statistic = ((axes.T @ gradient)[informed] ** 2 / variances[informed]).sum()
+    return bool(statistic > informed.sum() + 5 * np.sqrt(2 * informed.sum()))
+
+
+def _fit_density(chains: _Chains) -> Table:
+    """The log density on a grid, smoothed by a Gaussian prior on the differences of neighbours."""
+    law, weight = chains.law, float(chains.law["camera"][0])
+    rows, columns = law["rows"], law["columns"] = _GRID
+    law["log_density"] = 0
+    steps = [
+        np.kron(np.diff(np.eye(rows), axis=0), np.eye(columns)),
+        np.kron(np.eye(rows), np.diff(np.eye(columns), axis=0)),
+    ]
+    prior = sum(step.T @ step for step in steps) / _ROUGHNESS**2 + np.eye(rows * columns) / _SPREAD**2
+    values, history = np.zeros(rows * columns), []
+    chains.advance()
+    measured = _grid_terms(chains.samples)
+    for _ in range(_DENSITY_STEPS + _AVERAGED):
+        gradient, covariance, measured = chains.compare(_grid_terms, measured)
+        step = np.linalg.solve(covariance + prior, gradient - prior @ values)
+        values = values + step / max(1, np.abs(step).max() / 1.5)
+        law["log_density"][0, :rows, :columns] = values.reshape(_GRID) / weight
+        history.append(values)
+    return np.mean(history[-_AVERAGED:], axis=0).reshape(_GRID) / weight
