@@ -4,8 +4,8 @@ rules:
     and:
       centre: centrepiece
       places: {repeat: place, count: [2, 4]}
-    relations: [places near centre within 2.2]
-    prefer: [places far from centre by 1.3]
+    frame: {radius: 2.9}
+    prefer: [places far from centre by 1.5]
   place:
     and: {dish: dish, fork: cutlery, knife: cutlery, cup: cup}
     frame: {radius: 1.5}
@@ -44,8 +44,8 @@ rules:
     object: {shape: cylinder, size: tall, material: rubber, color: [white, red]}
 
 energy: {relation: 8}
-require: {region: [[-3.6, 3.6], [-3.6, 3.6]], gap: 0.06, pixels: 40}
-camera: {position: [6.2, -5.4, 9.5], target: [0.25, -0.2, 0], jitter: 0.4}
+require: {region: [[-3.2, 3.2], [-3.2, 3.2]], gap: 0.06, pixels: 40}
+camera: {position: [5.6, -4.9, 8.2], target: [0.4, -0.35, 0], jitter: 0.4}
 lights: {jitter: 0.8}
 
 vocabulary:
@@ -72,4 +72,4 @@ vocabulary:
 
 look:
   ground: {albedo: [0.55, 0.4, 0.27]}
-  sky: [0.12, 0.12, 0.13]
+  sky: [0.4, 0.4, 0.42]

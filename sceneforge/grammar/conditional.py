@@ -140,7 +140,7 @@ def derive_where(
     for s in todo:
         scene, path, items = scenes[s], paths[s], all_items[s]
         own, current, scene.work = (path, items, links[s]), math.inf, 0
-        while scene.work < tries and current > 0:
+        while scene.work < max(tries, 1) and current > 0:
             trace[0].kept += 1
             for d in range(DRAWS):
                 trace[0].draws[d] = uniform(scene)
@@ -149,7 +149,7 @@ def derive_where(
             current = unmet(law, clauses, slots, items[: scene.items], blind)
             scene.work += 1
         _keep(scene, trace, path)
-        left, missed = visits if current > 0 else 0, 0
+        left, missed = visits if current > 0 or tries == 0 else 0, 0
         while left > 0 and missed < patience:
             limit = current + exponential(scene) / (3 + missed % 4000 / 200)
             whole, chance = uniform(scene) < _STRUCTURE or scene.items == 0, _group_chance(scene)

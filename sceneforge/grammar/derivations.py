@@ -141,7 +141,7 @@ class Parser:
             if form.rule.kind == "object":
                 self._known[key] = list(self._objects(form, context))
             else:
-                self._known[key] = self._pruned(self._groups(form, free, must, context), lambda p: p[2:6])
+                self._known[key] = self._pruned(self._groups(form, free, must, context), lambda p: p[2:7])
         return self._known[key]
 
     def _objects(self, form: Form, context: _Context) -> Iterator[Parse]:
@@ -208,7 +208,9 @@ class Parser:
                 end for s in rule.relations if max(s.subject, s.reference) > k for end in (s.subject, s.reference)
             }
             needed = ([] if alike else [0, k]) if repeat else [end for end in open_ends if end <= k]
-            states = self._pruned(grown, lambda s, needed=needed: (s.used, s.feet, *(s.parts[e][4:6] for e in needed)))
+            states = self._pruned(
+                grown, lambda s, needed=needed: (s.used, s.feet, s.waiting, *(s.parts[e][4:6] for e in needed))
+            )
 
     def _add(self, state: _Partial, part: Parse, due: list[Link], context: _Context) -> _Partial | None:
         score, volume, parts = state.score + part.score, state.volume + part.volume, (*state.parts, part)

@@ -70,7 +70,7 @@ def rederive(grammar: Grammar, graph: ParseGraph, sigma: float | Sequence[float]
 
 
 def can_produce(grammar: Grammar, graph: ParseGraph) -> bool:
-    """Whether some derivation gives these objects, with their attributes, supports and the relations of their groups."""
+    """Whether some derivation gives these objects: their attributes, their supports and their groups' relations."""
     tables = tables_of(grammar)
     return _fits(tables, graph) or bool(Parser(tables, graph, [0.0] * len(graph.objects)).best())
 

@@ -1,6 +1,5 @@
 """Drawing scenes from a grammar, with or without conditions."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +8,9 @@ from copy import copy
 import numpy as np
 from msgspec import json
 from msgspec.structs import replace
+from numba.core.config import NUMBA_DEFAULT_NUM_THREADS
 
-from sceneforge.errors import SceneforgeError
+from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.grammar.audit import faults_of
 from sceneforge.grammar.batch import NO_CLAUSES, Batch, batch_size, stream_states
 from sceneforge.grammar.chain import meet_conditions
@@ -28,6 +28,8 @@ from sceneforge.scene.relations import BEHIND
 # A sweep proposes one move for each object. Relations, conditions and users' terms make a chain mix more slowly.
 PLAIN_SWEEPS, RELATED_SWEEPS, LIKE_SWEEPS = 40, 120, 600
 
+METHODS = ("auto", "rejection", "chain")
+
 _ATTEMPTS = 1000  # For one scene, each with a new derivation.
 _PILOT = 64
 _TRIES, _VISITS_AN_OBJECT, _PATIENCE = 400, 120, 40_000  # See `derive_where`.
@@ -39,6 +41,8 @@ class Sampler:
 
     Scene i depends on the grammar, the conditions, the seed, the split and i, and on nothing else. With `like`, it has
     the objects and relations of `like[i % len(like)]` in a new layout. `sweeps` overrides the length of its chain.
+    `method` says how conditions on positions are met: by rejection, which is exact; inside the chain, which is fast
+    however rare they are; or by rejection as long as that is cheap.
     """
 
     def __init__(
@@ -50,13 +54,16 @@ class Sampler:
         where: Sequence[str] = (),
         like: Sequence[ParseGraph] = (),
         sweeps: int | None = None,
+        method: str = "auto",
     ) -> None:
+        if method not in METHODS:
+            raise unknown("method", method, METHODS)
         if sweeps is not None and sweeps < 0:
             raise SceneforgeError("sweeps cannot be negative")
         self.grammar, self.seed, self.split = grammar, int(seed), split
         self.where = (where,) if isinstance(where, str) else tuple(where)
         self._templates = Templates(grammar, like) if len(like) else None
-        self._own_sweeps = sweeps
+        self._own_sweeps, self._method = sweeps, method
         self._condition(c for text in self.where for c in parse_conditions(text, grammar.vocabulary, grammar.rules))
         if (failed := self._plan()) is not None:
             raise self._explain(failed)
@@ -65,7 +72,7 @@ class Sampler:
         """Scenes `start` up to `stop`, drawn on `threads` threads; by default, one for each core."""
         if not 0 <= start <= stop < 2**63:
             raise SceneforgeError(f"cannot draw scenes {start} to {stop}; numbers start at 0 and go up")
-        threads = threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        threads = threads or NUMBA_DEFAULT_NUM_THREADS
         size = min(batch_size(*self._room), max(16, -(-(stop - start) // (2 * threads))))
         spans = [(first, min(first + size, stop)) for first in range(start, stop, size)]
         if threads == 1 or len(spans) < 2:
@@ -77,7 +84,7 @@ class Sampler:
         """The same scenes as arrays."""
         batch = self._batch((self._key, self.seed, self.split), start, stop)
         todo = batch.everyone
-        for _ in range(_ATTEMPTS if self._templates is None or self._by_rejection else 8):
+        for _ in range(8 if self._templates else _ATTEMPTS * (1000 if self._method == "rejection" else 1)):
             if not len(todo := self._attempt(batch, todo, start)):
                 return batch
         raise SceneforgeError(f"{self.grammar.name}: scene {start + todo[0]}: {self._cause(batch, todo)}")
@@ -111,7 +118,7 @@ class Sampler:
         self._conditions = tuple(meanings[key] for key in sorted(meanings))
         self._clauses = Clauses(tables_of(self.grammar), self._conditions)
         self._key = self.grammar.digest, sorted(meanings), self._templates and self._templates.digest
-        self._by_rejection, self._tries = False, _TRIES
+        self._by_rejection, self._tries = False, 0 if self._method == "chain" else _TRIES
 
     def _batch(self, key: object, start: int, stop: int) -> Batch:
         return Batch(tables_of(self.grammar), stream_states(key, start, stop), *self._room)
@@ -148,7 +155,7 @@ class Sampler:
         """Choose the method from trial scenes, which no seed changes. Returns them if too many fail."""
         count = max(4, min(_PILOT, 2000 // max(self._room[0], 1)))
         batch = self._batch(self._key, 0, count)
-        first, rest = batch.everyone[: max(2, count // 8)], batch.everyone[max(2, count // 8) :]
+        first, rest = np.split(batch.everyone, [max(2, count // (4 if self._conditions else 8))])
         if len(failed := self._attempt(batch, first)) < len(first):
             failed = np.concatenate([failed, self._attempt(batch, rest)])
         else:
@@ -156,16 +163,16 @@ class Sampler:
         # Conditions may rule derivations out. Without any, redrawing many would bend the grammar's probabilities.
         if len(failed) > count * (0.9 if self._conditions else 0.04):
             return batch, failed
-        if self._conditions and not self._templates:
+        if self._conditions and not self._templates and self._method != "chain":
             if self._in_chain:
                 self._by_rejection = True
                 kept = count - len(self._attempt(batch, batch.everyone))
                 work = (batch.scenes["work"] + 150).sum()
-                self._by_rejection = kept >= 3 and work <= _REJECTION_WORK * kept
+                self._by_rejection = self._method == "rejection" or (kept >= 3 and work <= _REJECTION_WORK * kept)
                 if not self._by_rejection:
                     self._attempt(batch, first)
             if (batch.scenes["work"][first] > _TRIES).all():
-                self._tries = 1
+                self._tries = 0
         return None
 
     def _explain(self, failed: tuple[Batch, Table]) -> SceneforgeError:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from numba.core.config import NUMBA_DEFAULT_NUM_THREADS
 
 from sceneforge.grammar.audit import Violation, faults_of, terms_of
 from sceneforge.grammar.batch import stream_states
@@ -37,12 +39,19 @@ def violations(grammar: Grammar, graph: ParseGraph) -> list[Violation]:
     return faults_of(batch_of(tables, [graph], [bind(tables, graph)]), 0)
 
 
-def score_scenes(grammar: Grammar, graphs: Iterable[ParseGraph]) -> Iterator[Score]:
+def score_scenes(grammar: Grammar, graphs: Iterable[ParseGraph], threads: int | None = None) -> Iterator[Score]:
     """Each scene's score, given its camera and lamps. A missing or foreign derivation is inferred."""
     tables = tables_of(grammar)
-    for _, group in groupby(graphs, lens):
-        while chunk := list(islice(group, _CHUNK)):
-            yield from _scores(tables, [with_derivation(tables, graph) for graph in chunk])
+    chunks = (chunk for _, group in groupby(graphs, lens) for chunk in _chunks(group))
+    with ThreadPoolExecutor(threads := threads or NUMBA_DEFAULT_NUM_THREADS) as pool:
+        while wave := list(islice(chunks, 2 * threads)):
+            for scores in pool.map(lambda chunk: list(_scores(tables, chunk)), wave):
+                yield from scores
+
+
+def _chunks(graphs: Iterator[ParseGraph]) -> Iterator[list[ParseGraph]]:
+    while chunk := list(islice(graphs, _CHUNK)):
+        yield chunk
 
 
 def with_derivation(tables: Tables, graph: ParseGraph) -> ParseGraph:
@@ -62,6 +71,7 @@ def soft_stands(tables: Tables, bound: Bound) -> int:
 
 def _scores(tables: Tables, graphs: list[ParseGraph]) -> Iterator[Score]:
     grammar, floats = tables.grammar, not tables.grammar.require.rest
+    graphs = [with_derivation(tables, graph) for graph in graphs]
     bounds = [bind(tables, graph, as_derived=floats) for graph in graphs]
     batch = batch_of(tables, graphs, bounds)
     names = (*ENERGY_TERMS, *(term.name for term in grammar.terms))

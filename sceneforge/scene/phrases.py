@@ -84,6 +84,14 @@ class Condition(Struct, frozen=True):
     negated: bool = False
     text: str = ""
 
+    @property
+    def names_a_group(self) -> bool:
+        """Whether judging it takes a derivation."""
+        pending = [selector for selector in (self.subject, self.test) if selector]
+        for selector in pending:
+            pending += [selector.placement.reference] if selector.placement else []
+        return any(kind.group for selector in pending for kind in selector.kinds)
+
 
 @lru_cache(maxsize=32)
 def _lexicon(vocabulary: Vocabulary, groups: tuple[str, ...]) -> dict[str, tuple[str, str]]:
