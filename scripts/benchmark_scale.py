@@ -152,14 +152,19 @@ def cluster(scratch: Path, workers: int) -> Iterator[tuple[str, psutil.Process]]
 
 
 def dask(scratch: Path, n: int = 1500) -> Iterator[Row]:
-    def rate(name: str, count: int, **where: object) -> float:
-        return count / seconds(lambda: generate("clevr", count, scratch / name, seed=0, progress=False, **where))
+    def all_cpu() -> float:
+        return sum(sum(p.cpu_times()[:4]) for p in (psutil.Process(), *psutil.Process().children(recursive=True)))
+
+    def rate(name: str, count: int, **where: object) -> tuple[float, float]:
+        before = all_cpu()
+        wall = seconds(lambda: generate("clevr", count, scratch / name, seed=0, progress=False, **where))
+        return count / wall, count / (all_cpu() - before)
 
     rate("warm", 4, workers=2)
-    local = rate("local", n, workers=2)
+    local, local_cpu = rate("local", n, workers=2)
     with cluster(scratch, 2) as (address, scheduler):
         rate("warm-dask", 100, scheduler=address)
-        remote = rate("dask", n, scheduler=address)
+        remote, remote_cpu = rate("dask", n, scheduler=address)
         tasks, before = 1000, sum(scheduler.cpu_times()[:2])
         empty = ordered_map(len, range(tasks), Compute(scheduler=address), batch=1)
         client = seconds(lambda: list(empty), time.process_time) / tasks
@@ -167,10 +172,11 @@ def dask(scratch: Path, n: int = 1500) -> Iterator[Row]:
     yield "measure", "value"
     yield "two local cores, images/s", f"{local:.1f}"
     yield "two Dask workers, images/s", f"{remote:.1f} ({remote / local:.0%})"
+    yield "images a CPU second, local and Dask", f"{local_cpu:.1f}, {remote_cpu:.1f} ({remote_cpu / local_cpu:.0%})"
     yield "scheduler's CPU time a task, ms", f"{1000 * central:.2f}"
     yield "client's CPU time a task, ms", f"{1000 * client:.2f}"
     yield "1,000 workers (100 tasks/s): scheduler's load", f"{100 * central:.0%} of a core"
-    yield "1,000 workers: images/s if storage keeps up", f"{500 * remote:.0f}"
+    yield "1,000 workers: images/s if storage keeps up", f"{1000 * remote_cpu:.0f}"
 
 
 def main() -> None:

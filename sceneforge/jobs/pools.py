@@ -1,6 +1,7 @@
 """Where chunks of work run: threads, processes or a Dask cluster, behind one interface."""
 
 import json
+import logging
 import os
 import pickle
 import signal
@@ -197,7 +198,12 @@ class DaskPool:
             raise SceneforgeError(f"{self._address}: the scheduler is gone or cancelled the work") from None
 
     def close(self) -> None:
-        self._client.close()
+        log = logging.getLogger("distributed.client")  # It logs a traceback if the scheduler is gone.
+        was_disabled, log.disabled = log.disabled, True
+        try:
+            self._client.close()
+        finally:
+            log.disabled = was_disabled
 
 
 def _run_sealed(packed: bytes, chunk: bytes) -> tuple[Any, float]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from sceneforge.datasets.framing import Words, parse_words
 from sceneforge.datasets.sampling import sample
+from sceneforge.datasets.sources import Recipe
 from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.files import StrPath, refuse_existing
 from sceneforge.formats import Scenes, as_scenes, find_images, read_image, read_scenes, require_image_name, write_image
@@ -43,7 +44,7 @@ class _Tile:
     def draw(self, side: int, overlays: tuple[str, ...]) -> Pixels:
         """The picture with `side` pixels along its longer side. A scene without a file is traced."""
         graph, image = self.graph, read_image(self.path) if self.path else None
-        width, height = graph.camera.size if graph and image is None else np.shape(image)[1::-1]
+        width, height = graph.camera.size if graph and image is None else np.asarray(image).shape[1::-1]
         size = (max(round(width * side / max(width, height)), 1), max(round(height * side / max(width, height)), 1))
         graph = graph and replace(graph, camera=graph.camera.resized(size))
         image = trace(graph) if graph and image is None else resized(np.asarray(image), size)
@@ -114,8 +115,11 @@ def show(
         raise SceneforgeError(f"-n must be from 1 to {MAX_TILES}, --index at least 0, and --columns at least 1")
     overlays, stop = parse_words("overlay", overlay, OVERLAYS), index + (n if view == "sheet" else 1)
     tiles = None if isinstance(thing, Grammar) else _scene_tiles(thing, stop, None if images is None else Path(images))
+    grammar = None
     if tiles is None:
-        grammar = thing if isinstance(thing, Grammar) else load_grammar(thing)  # type: ignore[arg-type]
+        grammar = load_grammar(thing)  # type: ignore[arg-type]
+        if view in ("grammar", "chain"):
+            return _saved(_grammar_view(view, grammar, seed, where), output)
         tiles = [_Tile(graph) for graph in sample(grammar, stop, seed=seed, where=where, progress=False)]
     elif view in ("grammar", "chain") or where:
         raise SceneforgeError(f"{'--where' if where else f'--view {view}'} needs a grammar, not scenes or images")
@@ -124,11 +128,24 @@ def show(
     tiles = tiles[index:]
     if (overlays or view != "sheet") and tiles[0].graph is None:
         raise SceneforgeError(f"{thing}: images alone have no labels to draw; show their scenes, with --images")
+    if (graph := tiles[0].graph) and view != "sheet":
+        from sceneforge.plots.graphs import parse_graph_picture, top_view
+
+        drawn = top_view(graph, grammar) if view == "top" else parse_graph_picture(graph, tiles[0].draw(640, overlays))
+        return _saved(np.array(drawn.convert("RGB")), output)
     columns = min(columns or int(np.ceil(np.sqrt(len(tiles)))), len(tiles))
     side = int(np.clip(_SHEET_WIDTH // columns, *_TILE_SIDES))
     captions = [tile.caption for tile in tiles]
     sheet = contact_sheet([tile.draw(side, overlays) for tile in tiles], captions if any(captions) else (), columns)
     return _saved(sheet, output)
+
+
+def _grammar_view(view: str, grammar: "Grammar", seed: int, where: str | Iterable[str]) -> Pixels:
+    from sceneforge.plots.graphs import chain_picture, grammar_picture
+
+    if view == "grammar":
+        return np.array(grammar_picture(grammar).convert("RGB"))
+    return np.array(chain_picture(Recipe.parse(grammar, "train", where, None).scenes(seed).sampler).convert("RGB"))
 
 
 def _saved(picture: Pixels, output: StrPath | None) -> Pixels:

@@ -3,7 +3,7 @@ import pytest
 
 from sceneforge.datasets import generate
 from sceneforge.formats import read_image, write_image
-from sceneforge.plots.pictures import show
+from sceneforge.plots.pictures import VIEWS, show
 from sceneforge.plots.sheets import contact_sheet, draw_overlays
 from sceneforge.scene.defaults import compose
 from sceneforge.tracer import ground_truth
@@ -36,6 +36,11 @@ def test_a_data_set_is_shown_from_its_files(cli, folder, tmp_path):
     assert cli("show", folder, "-o", tmp_path / "a.png", "--overlay", "masks,ids", "--columns", 3)[0] == 0
     assert 0.6 < (read_image(tmp_path / "a.png") == (255, 0, 255)).all(axis=-1).mean() < 0.93
     assert np.array_equal(show(folder / "images"), show(folder / "scenes.json"))
+
+
+def test_each_view_of_a_grammar_draws_something_of_its_own():
+    pictures = [show("clevr", view=view, n=1) for view in VIEWS]
+    assert len({picture.shape for picture in pictures}) == len(VIEWS) and all(p.std() > 5 for p in pictures)
 
 
 @pytest.mark.parametrize(
