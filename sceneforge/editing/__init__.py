@@ -1,0 +1,1 @@
+"""Edits of parse graphs, of images of them, and of photographs."""

@@ -1,0 +1,89 @@
+"""Editing an image in memory: parse it once, then pay one render for each edit."""
+
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from sceneforge.editing.compositing import Compositor, Pixels
+from sceneforge.editing.history import edit_graph
+from sceneforge.editing.laws import GrammarSource
+from sceneforge.editing.script import Steps
+from sceneforge.errors import SceneforgeError
+from sceneforge.metrics import psnr
+from sceneforge.scene.graph import ParseGraph
+
+_SAME_LAMPS_DB = 40.0  # A render that is this close has the image's lamps.
+
+
+class Unexplained(SceneforgeError):
+    """No scene that we can render shows the image."""
+
+
+class ImageEditor:
+    """An (H, W, 3) uint8 `image` and its scene, `graph`.
+
+    Without a `graph` the image is parsed, with `grammar`, `weights` and `device`. A graph without lamps, as in CLEVR's
+    files, gets them fitted to the image. An image that its scene does not explain raises `Unexplained`.
+    """
+
+    def __init__(
+        self,
+        image: Pixels,
+        graph: ParseGraph | None = None,
+        *,
+        grammar: GrammarSource | None = None,
+        weights: Path | str | None = None,
+        device: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        from sceneforge import parsing
+        from sceneforge.parsing.fitting import EXPLAINED_DB
+        from sceneforge.parsing.frames import checked
+
+        self.image = image = checked(image)
+        if graph is None:
+            parse = parsing.parse_image(image, grammar=grammar, weights=weights, device=device, threads=threads)
+            if not parse.explained:
+                raise Unexplained(
+                    f"no scene of this grammar explains the image (the best fit has {parse.fit_db:.0f} dB); "
+                    "to edit a photograph, use `sceneforge paint`"
+                )
+            self.graph, self._compositor = parse.graph, Compositor(image, parse.graph, threads)
+            return
+        graph = replace(graph, camera=graph.camera.resized((image.shape[1], image.shape[0])))
+        compositor = Compositor(image, graph, threads)
+        if not graph.lights and graph.look.lamps and _fit_db(compositor) < _SAME_LAMPS_DB:
+            graph = replace(graph, lights=parsing.fit_scene(image, graph, search=False, threads=threads).graph.lights)
+            compositor = Compositor(image, graph, threads)
+        if (fit_db := _fit_db(compositor)) < EXPLAINED_DB:
+            raise Unexplained(
+                f"the image does not show its scene (they agree to {fit_db:.0f} dB); give the image alone to have it "
+                "parsed or, for a photograph, use `sceneforge paint`"
+            )
+        self.graph, self._compositor = graph, compositor
+
+    def render(self, edited: ParseGraph) -> Pixels:
+        """The image with all that differs between `graph` and `edited` put in. Other pixels keep their values."""
+        if edited.camera.size != self.graph.camera.size:
+            raise SceneforgeError(f"the edited scene's image size must stay {self.graph.camera.size}")
+        return self._compositor.composite(edited)
+
+
+def _fit_db(compositor: Compositor) -> float:
+    return psnr(np.rint(compositor.render), compositor.image)
+
+
+def edit_image(
+    image: Pixels,
+    script: Steps,
+    grammar: GrammarSource | None = None,
+    *,
+    seed: int = 0,
+    strict: bool | None = None,
+    weights: Path | str | None = None,
+    device: str | None = None,
+) -> Pixels:
+    """An (H, W, 3) uint8 image after a script. To edit one image several times, keep an `ImageEditor`."""
+    editor = ImageEditor(image, grammar=grammar, weights=weights, device=device)
+    return editor.render(edit_graph(editor.graph, script, grammar, seed=seed, strict=strict))

@@ -1,0 +1,95 @@
+"""The grammar's part in editing: which one applies, what it requires, and where it lets objects go."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sceneforge import grammar as grammars
+from sceneforge.editing.stacks import LOOSE_RULE
+from sceneforge.errors import SceneforgeError
+from sceneforge.grammar import Grammar, Violation
+from sceneforge.scene.graph import ParseGraph
+from sceneforge.scene.selection import group_names
+from sceneforge.scene.vocabulary import Vocabulary
+
+GrammarSource = Grammar | Path | str
+
+
+@dataclass(frozen=True)
+class Laws:
+    """Free placement always meets the grammar's requirements; other steps do if `strict`.
+
+    `derives` tells whether the scene's derivation is this grammar's, and so can be inferred again after an edit.
+    """
+
+    grammar: Grammar
+    strict: bool
+    derives: bool
+
+    @classmethod
+    def of(cls, graph: ParseGraph, grammar: GrammarSource | None = None, strict: bool | None = None) -> "Laws":
+        """Without a grammar, take a bundled one that has the scene's words and rules. `strict` defaults to given."""
+        if grammar is not None:
+            return cls(grammars.load_grammar(grammar), strict is not False, True)
+        found, derives = _likely(graph.vocabulary, tuple(name for name in group_names(graph) if name != LOOSE_RULE))
+        reach = max((abs(value) for item in graph.objects for value in item.position[:2]), default=0.0)
+        return cls(found or _plain(graph.vocabulary, max(math.ceil(reach), 3)), bool(strict), derives)
+
+    def derived(self, graph: ParseGraph) -> ParseGraph:
+        """The graph with the grammar's derivation and labels. If it has none, the graph's own groups stay."""
+        if not self.derives:
+            return graph
+        inferred = grammars.rederive(self.grammar, graph)
+        return inferred if inferred.derivation else replace(graph, extras=inferred.extras)
+
+    def broken(self, before: ParseGraph, after: ParseGraph) -> list[Violation]:
+        """The requirements that `after` breaks and `before` does not, or less."""
+        if not (found := grammars.violations(self.grammar, after)):
+            return found
+        old = {(v.kind, frozenset(v.ids)): v.amount for v in grammars.violations(self.grammar, before)}
+        return [v for v in found if v.amount > old.get((v.kind, frozenset(v.ids)), 0.0) + 1e-9]
+
+    def placed(
+        self, graph: ParseGraph, ids: Sequence[int], seed: int, relation: tuple[str, int, float] | None, turn: bool
+    ) -> ParseGraph:
+        """The graph with the objects, as one body, at a place drawn from the energy."""
+        grammar = self.grammar
+        if relation or not (self.derives and graph.derivation and grammars.can_produce(grammar, graph)):
+            graph = replace(graph, derivation=None)  # The groups' own relations would contradict the step.
+        with suppress(SceneforgeError):
+            return grammars.resample(grammar, graph, ids, seed=seed, relation=relation, rigid=True, turn=turn)
+        others = replace(graph, objects=tuple(item for item in graph.objects if item.id not in ids), derivation=None)
+        if any(fault.kind == "pixels" for fault in grammars.violations(grammar, others)):
+            grammar = _blind(grammar)  # No place could show an object that is hidden already.
+        return grammars.resample(grammar, graph, ids, seed=seed + 1, relation=relation, rigid=True, turn=turn)
+
+
+@lru_cache(maxsize=64)
+def _likely(vocabulary: Vocabulary, rules: tuple[str, ...]) -> tuple[Grammar | None, bool]:
+    """The first bundled grammar with this vocabulary and, if possible, these rules; and whether it has them."""
+    first = None
+    for name in grammars.bundled_grammars():
+        if (grammar := grammars.load_grammar(name)).vocabulary == vocabulary:
+            first = first or grammar
+            if all(rule in grammar.rules for rule in rules):
+                return grammar, bool(rules)
+    return first, False
+
+
+@lru_cache(maxsize=16)
+def _plain(vocabulary: Vocabulary, reach: int) -> Grammar:
+    """For scenes of an unknown grammar: any objects, visible, and within `reach` of the origin."""
+    rules = "rules: {scene: {repeat: item, count: 1}, item: {object: }}"
+    plain = grammars.parse_grammar(f"{rules}\nrequire: {{region: {[[-reach, reach]] * 2}, pixels: 20}}", "plain")
+    return dataclasses.replace(plain, vocabulary=vocabulary)
+
+
+@lru_cache(maxsize=16)
+def _blind(grammar: Grammar) -> Grammar:
+    return dataclasses.replace(grammar, require=replace(grammar.require, pixels=0))
