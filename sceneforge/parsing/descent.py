@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sceneforge.parsing.moves import AZIMUTH, LAMPS, Step, moved, no_step, objects_start, orbit_of
-from sceneforge.parsing.views import SKETCH, View, crop, mean_square
+from sceneforge.parsing.views import SKETCH, STUDY, View, crop, mean_square
 from sceneforge.parsing.world import yaw_folds
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.graph import ParseGraph
@@ -25,11 +25,13 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 # Parameters are counted in probes, the lengths of their finite differences. A camera's move changes the image so little
 # that its probes must be long, and to both sides, to rise above the light cache's own graininess.
 _CAMERA_PROBES = (0.2, 0.03, 0.025)
-_LAMP_PROBE, _PIXEL_PROBE, _YAW_PROBE = 0.008, 0.4, 0.04  # A lamp's is in camera distances.
-_LONGEST_CAMERA_STEP, _LONGEST_LAMP_STEP, _LONGEST_OBJECT_STEP = 2.0, 8.0, 4.0
+_LAMP_PROBE, _PIXEL_PROBE, _YAW_PROBE = 0.016, 0.4, 0.1  # A lamp's is in camera distances.
+_LONGEST_CAMERA_STEP, _LONGEST_LAMP_STEP, _LONGEST_OBJECT_STEP = 2.0, 4.0, 4.0
 _CAMERA_SPREAD, _LAMP_SPREAD, _LAMP_RANGE = 0.03, 0.06, 0.3
 _PRIOR_WEIGHT = 3.0  # A render's errors are far from independent, so the priors must count for more.
 _DAMPING = 1.0
+_GLINT_ERROR = 0.12  # Of the squared change under a lamp's probe. A glint's change is large, and far from linear.
+_BOOST, _MOST_BOOST = 1.7, 4.0
 _SMOOTH_REACH = 1 / 40  # In image widths.
 
 
@@ -37,6 +39,7 @@ class Linearisation:
     """How the image in `view` changes round `graph`, with each parameter from `first` on; `LAMPS` means those alone."""
 
     def __init__(self, view: View, graph: ParseGraph, nominal: Camera, each: Mapper, first: int) -> None:
+        quality = STUDY if first == AZIMUTH else SKETCH  # The azimuth shows in the faintest cues.
         self.view, self.nominal, self.start = view, nominal, objects_start(graph)
         self.distance = math.dist(nominal.position, nominal.target)
         self.probes = np.concatenate(
@@ -55,11 +58,14 @@ class Linearisation:
             self.regions = _regions(view, graph)
         two_sided = LAMPS - first
         scenes = [graph, *(moved(graph, step) for step in steps), *(moved(graph, -step) for step in steps[:two_sided])]
-        renders = np.stack(list(each(lambda scene: view.render(scene, SKETCH), scenes)))
+        renders = np.stack(list(each(lambda scene: view.render(scene, quality), scenes)))
         self.render, slopes, backward = renders[0], renders[1 : 1 + len(steps)], renders[1 + len(steps) :]
         slopes[:two_sided] = (slopes[:two_sided] - backward) / 2
         slopes[two_sided:] -= self.render
         self.slopes = slopes.reshape(len(steps), view.size[0] * view.size[1], 3)
+        lamps = slopes[two_sided : len(self.shared)]
+        self.variance = view.variance(0.05) + _GLINT_ERROR * sum(map(mean_square, lamps))
+        self.last = self.boost = np.zeros(len(self.probes))
         self.blocks = [self.slopes.take(region, axis=1).reshape(len(steps), -1) for region in self.regions]
 
     def step(self, graph: ParseGraph, residual: Floats, tolerance: float, discount: float) -> tuple[ParseGraph, float]:
@@ -68,7 +74,7 @@ class Linearisation:
         Errors beyond `tolerance` times the usual count for little. The smooth part of the residual, where a renderer
         is off by a level over thousands of pixels, loses the share `discount` of its weight.
         """
-        roots = (self.view.variance(0.05) + mean_square(residual) / tolerance**2) ** -0.5
+        roots = (self.variance + mean_square(residual) / tolerance**2) ** -0.5
         roots, count = cv2.merge([roots] * 3), len(self.shared)
         errors, slopes = residual.reshape(-1, 3), self.slopes[:count]
         weighted = slopes.reshape(count, *roots.shape) * roots
@@ -89,6 +95,9 @@ class Linearisation:
         stiffness[self.shared] = _PRIOR_WEIGHT * (self.probes[: self.start] / spreads)[self.shared] ** 2
         pull[self.shared] -= (stiffness * offsets / self.probes)[self.shared]
         change = np.linalg.solve(normal + np.diag(stiffness), pull)
+        # Noise in the derivatives shortens every step, so a parameter that keeps its direction speeds up.
+        self.boost = np.where(change * self.last > 0, np.minimum(self.boost * _BOOST, _MOST_BOOST), 1)
+        self.last, change = change, change * self.boost
         change[:LAMPS] = change[:LAMPS].clip(-_LONGEST_CAMERA_STEP, _LONGEST_CAMERA_STEP)
         change[LAMPS : self.start] = _limited(change[LAMPS : self.start], _LONGEST_LAMP_STEP)
         change[self.start :] = _limited(change[self.start :], _LONGEST_OBJECT_STEP)
@@ -132,7 +141,7 @@ def polish(view: View, graph: ParseGraph, index: int, rounds: int) -> ParseGraph
         return graph
     slots = objects_start(graph) + 3 * index + np.arange(3 if yaw_folds(graph.objects[index], graph.vocabulary) else 2)
     probes = np.zeros((len(slots), len(no_step(graph))))
-    probes[range(len(slots)), slots] = (0.7 / view.size[0], 0.7 / view.size[0], 2 * _YAW_PROBE)[: len(slots)]
+    probes[range(len(slots)), slots] = (0.7 / view.size[0], 0.7 / view.size[0], _YAW_PROBE)[: len(slots)]
     variance = view.variance(0.25)[crop(window)]
     for _ in range(rounds):
         render = view.render(graph, SKETCH, window)

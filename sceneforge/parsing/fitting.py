@@ -20,6 +20,7 @@ from sceneforge.parsing.views import SKETCH, View
 from sceneforge.parsing.world import yaw_folds
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.graph import ParseGraph
+from sceneforge.scene.solids import Floats
 
 EXPLAINED_DB = 30.0
 FAST_EXPLAINED_DB = 24.0
@@ -29,8 +30,9 @@ _UNEXPLAINED_CONFIDENCE = 0.25
 _FINE_PX, _COARSE_PX, _THUMBNAIL_PX = 480, 240, 120
 # The tolerance and the discount of each step. The floor's smooth shading finds the lamps; shadows' edges then fix them.
 _LAMP_ROUNDS = ((6, 0), (4, 0), (3, 0), (2, 0.5), (2, 0.5), (2, 0.5))
-_JOINT_ROUNDS = ((4, 0.7), (3, 0.9), (2, 0.9), (2, 0.9))
-_FINAL_TOLERANCES = (1.5, 1, 0.7, 0.6, 0.6, 0.6)
+_JOINT_ROUNDS = ((4, 0.7), (3, 0.9), (2, 0.9))
+_SEARCH_PASSES = 4
+_FINAL_TOLERANCES = (3, 2, 1.5, 1, 0.7, 0.7, 0.7)
 
 
 class Parse(Struct, frozen=True):
@@ -65,20 +67,15 @@ def fit_scene(
         each: Mapper = pool.map if threads > 1 else map
         graph = _descend(thumbnail, graph, nominal, map, LAMPS, _LAMP_ROUNDS)
         if psnr(thumbnail.render(graph, SKETCH), thumbnail.target) < _HOPELESS_DB:
-            return _concluded(fine, graph, detections, {}, threads)
+            return _concluded(fine, graph, fine.render(graph, "default", threads=threads), detections, {})
         graph = _descend(coarse, graph, nominal, each, ELEVATION, _JOINT_ROUNDS)
-        for _ in range(4 * search):
-            graph, changed = searcher.run(graph)
-            if not changed:
+        for passes_left in reversed(range(1 + _SEARCH_PASSES * search)):
+            linear = Linearisation(coarse, graph, nominal, each, AZIMUTH)
+            graph, render = _finish(fine, linear, graph, threads)
+            if not passes_left or (found := searcher.run(graph, render)) is graph:
                 break
-            graph = _descend(coarse, graph, nominal, each, ELEVATION, _JOINT_ROUNDS[1:3])
-        linear = Linearisation(coarse, graph, nominal, each, AZIMUTH)
-        for tolerance in _FINAL_TOLERANCES:
-            residual = fine.target - fine.render(graph, "default", threads=threads)
-            graph, change = linear.step(graph, resized(residual, coarse.size), tolerance, 0.9)
-            if change < 0.15 and tolerance < 1:
-                break
-    return _concluded(fine, graph, detections, searcher.margins, threads)
+            graph = found
+    return _concluded(fine, graph, render, detections, searcher.margins)
 
 
 def score_scene(image: Image, graph: ParseGraph, detections: Sequence[Detection]) -> Parse:
@@ -100,10 +97,20 @@ def _descend(
     return graph
 
 
-def _concluded(
-    view: View, graph: ParseGraph, detections: Sequence[Detection], margins: dict[int, float], threads: int
-) -> Parse:
+def _finish(view: View, linear: Linearisation, graph: ParseGraph, threads: int) -> tuple[ParseGraph, Floats]:
+    """Descend on the residual of full renders. Gives the last scene and its render."""
     render = view.render(graph, "default", threads=threads)
+    for tolerance in _FINAL_TOLERANCES:
+        graph, change = linear.step(graph, resized(view.target - render, linear.view.size), tolerance, 0.9)
+        render = view.render(graph, "default", threads=threads)
+        if change < 0.2 and tolerance < 1:
+            break
+    return graph, render
+
+
+def _concluded(
+    view: View, graph: ParseGraph, render: Floats, detections: Sequence[Detection], margins: dict[int, float]
+) -> Parse:
     fit_db, patches = psnr(np.rint(render), view.target), blobs(view.surprise(render))
     explained = fit_db >= EXPLAINED_DB and not (patches and patches[0].sum() > _LARGEST_BLOB * view.size[0] ** 2)
     confidences = []

@@ -20,7 +20,7 @@ _PADDING = 32
 
 
 class Architecture(nets.Config, frozen=True):
-    """`encoder` is `slim` or a timm model; detectron2 has its own ResNets, `resnet18` to `resnet101`."""
+    """`encoder` is `slim` or a timm model's name; `width` counts the channels of the map that the heads read."""
 
     detector: Literal["torchvision", "detectron2"] = "torchvision"
     encoder: str = "slim"
@@ -98,7 +98,7 @@ class ParserNet(nn.Module):
         if shape.detector == "detectron2":
             from sceneforge.parsing.detectron import Detectron2Detector
 
-            self.detector = Detectron2Detector(shape.encoder, shape.width)
+            self.detector = Detectron2Detector(shape.encoder, shape.width, pretrained)
         else:
             self.detector = TorchvisionDetector(shape.encoder, shape.width, pretrained)
         camera = self.world.camera

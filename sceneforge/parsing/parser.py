@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sceneforge import nets
 from sceneforge.errors import SceneforgeError
-from sceneforge.grammar import Grammar, load_grammar, parse_grammar
+from sceneforge.grammar import Grammar, load_grammar, parse_grammar, rederive
 from sceneforge.jobs import fingerprint
 from sceneforge.parsing.detections import Detection, locate
 from sceneforge.parsing.fitting import Parse, fit_scene, score_scene
@@ -17,6 +17,8 @@ from sceneforge.parsing.frames import Image, checked, resized, working_size
 from sceneforge.parsing.network import KIND, ParserConfig, ParserNet
 from sceneforge.parsing.world import World
 from sceneforge.scene.vocabulary import ATTRIBUTES
+
+_FITTED_ERROR, _FAST_ERROR = 0.015, 0.06  # The standard deviation of a coordinate, for the grammar's inference.
 
 
 class Parser:
@@ -86,8 +88,10 @@ class Parser:
         image, nominal = checked(image), self.world.camera
         graph = locate(detections, replace(self.world.empty_scene(), camera=nominal.resized(image.shape[1::-1])))
         if fast:
-            return score_scene(image, graph, detections)
-        return fit_scene(image, graph, detections=detections, nominal=nominal, threads=threads)
+            result = score_scene(image, graph, detections)
+        else:
+            result = fit_scene(image, graph, detections=detections, nominal=nominal, threads=threads)
+        return replace(result, graph=rederive(self.grammar, result.graph, _FAST_ERROR if fast else _FITTED_ERROR))
 
 
 def weights_fingerprint(weights: Path | str | None) -> str:

@@ -20,13 +20,13 @@ from sceneforge.tracer import to_srgb
 
 Region = NDArray[np.bool_]
 
-_WRONG = 1.7  # The surprise of a pixel that is plainly wrong.
-_FEWEST_PIXELS = 20 / 480**2  # In squared image widths.
+WRONG = 2.0  # The surprise of a pixel that is plainly wrong.
+_FEWEST_PIXELS = 25 / 480**2  # In squared image widths.
 
 
 def blobs(surprise: Floats) -> list[Region]:
     """The connected patches of wrong pixels, largest first. Lines, such as a slightly misplaced edge, are left out."""
-    wrong = cv2.morphologyEx((surprise > _WRONG).astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    wrong = cv2.morphologyEx((surprise > WRONG).astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     _, joined = cv2.connectedComponents(cv2.dilate(wrong, np.ones((5, 5), np.uint8)))
     labels = joined * wrong
     areas = np.bincount(labels[wrong > 0])

@@ -60,7 +60,7 @@ class _SlimEncoder(nn.Module):
         return [fine, self.coarse(fine)]
 
 
-class _Backbone(nn.Module):
+class Backbone(nn.Module):
     """An encoder's maps from stride 8 on, merged from the top down into one."""
 
     def __init__(self, encoder: str, width: int, pretrained: bool) -> None:
@@ -88,7 +88,7 @@ class TorchvisionDetector(Detector):
         super().__init__()
         self.channels, hidden = width, 4 * width
         self.rcnn = FasterRCNN(
-            _Backbone(encoder, width, pretrained),
+            Backbone(encoder, width, pretrained),
             rpn_anchor_generator=AnchorGenerator((ANCHOR_SIDES_PX,), ((1.0,),)),
             rpn_head=RPNHead(width, len(ANCHOR_SIDES_PX), conv_depth=0),
             rpn_pre_nms_top_n_train=400,

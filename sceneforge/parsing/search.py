@@ -9,20 +9,21 @@ from msgspec.structs import replace
 
 from sceneforge.parsing.descent import polish
 from sceneforge.parsing.detections import Detection, is_supported, placed
-from sceneforge.parsing.proposals import Region, blobs, collides, guesses, likely_colors, turned
-from sceneforge.parsing.views import STUDY, View, crop
+from sceneforge.parsing.proposals import WRONG, Region, blobs, collides, guesses, likely_colors, turned
+from sceneforge.parsing.views import SKETCH, STUDY, View, crop
 from sceneforge.parsing.world import yaw_folds
 from sceneforge.scene.graph import ParseGraph, SceneObject
+from sceneforge.scene.solids import Floats
 from sceneforge.scene.vocabulary import ATTRIBUTES
 
 # A scene's cost is its pixels' surprise, as if the image were 480 pixels wide, plus the cost of each object.
 _NAT = 8.0  # The cost of one nat of the detector's doubt.
 _OBJECT_COST = 35.0  # Of an object that no detection backs.
 _FLOATING_COST = 60.0
-_LEAST_GAIN = 4.0
+_LEAST_GAIN, _LEAST_AREA = 4.0, 60.0
 _DOUBTFUL = 0.002  # A rival word that the detector finds this likely is tried.
 _MISFIT = 0.75  # The mean surprise at which an object is suspect, in an image whose other objects fit well.
-_MOST_TRIALS = 400
+_MOST_TRIALS = 700  # In renders of one object's window.
 
 Option = SceneObject | None
 
@@ -36,40 +37,33 @@ class Search:
         self.margins: dict[int, float] = {}  # By how much each object beat its best rival.
         self._settled: dict[int, float] = {}  # The misfit at which an object was last examined.
         self._barren = np.zeros(fine.size[::-1], bool)
+        self._rough: Floats | None = None  # The surprise under the quality at which options are rendered.
         self._trials, self._next_id = 0, len(detections)
 
-    def run(self, graph: ParseGraph) -> tuple[ParseGraph, bool]:
-        """One pass over the doubtful objects and the unexplained patches, and whether it changed the scene."""
-        self._adopt(graph)
+    def run(self, graph: ParseGraph, render: Floats) -> ParseGraph:
+        """One pass over the doubtful objects and the unexplained patches of a scene whose `render` is at hand."""
+        self._adopt(graph, render)
         self._next_id = max([self._next_id, *(item.id + 1 for item in graph.objects)])
-        misfits = self.misfits()
-        limit = max(_MISFIT, 1.5 * float(np.quantile(list(misfits.values()) or [0], 0.3)) * (len(misfits) > 2))
-        changed = False
-        for identity in sorted(misfits, key=lambda identity: -misfits[identity]):
-            misfit = self.misfits()[identity] if changed else misfits[identity]
+        usual = float(np.quantile(list(self.misfits.values()), 0.3)) if len(self.misfits) > 2 else 0.0
+        for identity in sorted(self.misfits, key=lambda identity: -self.misfits[identity]):
+            misfit = self.misfits[identity]
             if abs(misfit - self._settled.get(identity, math.inf)) > 0.15 and self._trials < _MOST_TRIALS:
-                changed |= self._examine(identity, misfit > limit)
+                self._examine(identity, misfit > max(_MISFIT, 1.6 * usual))
                 self._settled[identity] = misfit
         for blob in blobs(self.surprise):
-            if self._trials < _MOST_TRIALS and self._barren[blob].mean() < 0.7 and self.surprise[blob].mean() > 1.7:
-                found = self._add(blob)
-                self._barren |= blob & (not found)
-                changed |= found
-        self._barren &= not changed
-        return self.graph, changed
+            if self._trials < _MOST_TRIALS and self._barren[blob].mean() < 0.7 and self.surprise[blob].mean() > WRONG:
+                self._barren |= blob & (not self._add(blob))
+        return self.graph
 
-    def misfits(self) -> dict[int, float]:
-        """The mean surprise on and just round each object; large for one that is out of sight."""
-        owners = self.fine.labels(self.graph).mask
-        owners = np.where(owners, owners, cv2.dilate(owners, np.ones((5, 5), np.uint8))).ravel()
-        count = len(self.graph.objects) + 1
-        means = (np.bincount(owners, self.surprise.ravel(), count) + 10) / (np.bincount(owners, None, count) + 1)
-        return {item.id: float(mean) for item, mean in zip(self.graph.objects, means[1:], strict=True)}
+    def _adopt(self, graph: ParseGraph, render: Floats) -> None:
+        """`misfits` has the mean surprise on and just round each object, and is large for one that is out of sight."""
+        self.graph, self.surprise, self._rough = graph, self.fine.surprise(render), None
+        self._owners, count = self.fine.labels(graph).mask, len(graph.objects) + 1
+        owners = np.where(self._owners, self._owners, cv2.dilate(self._owners, np.ones((3, 3), np.uint8))).ravel()
+        means = (np.bincount(owners, self.surprise.ravel(), count) + 30) / (np.bincount(owners, None, count) + 10)
+        self.misfits = {item.id: float(mean) for item, mean in zip(graph.objects, means[1:], strict=True)}
 
-    def _adopt(self, graph: ParseGraph) -> None:
-        self.graph, self.surprise = graph, self.fine.surprise(self.fine.render(graph, STUDY))
-
-    def _examine(self, identity: int, suspect: bool) -> bool:
+    def _examine(self, identity: int, suspect: bool) -> None:
         """Try the detector's other readings of an object and, if it fits badly, every likely one."""
         index, item = next((i, item) for i, item in enumerate(self.graph.objects) if item.id == identity)
         detection = self.detections[identity] if identity < len(self.detections) else None
@@ -85,15 +79,15 @@ class Search:
             options += self._relevelled(item)
         if suspect:
             options += [item, *turned(item, self.graph)] if yaw_folds(item, self.graph.vocabulary) else [item]
-            if (shown := self.fine.labels(self.graph).mask == index + 1).any():
+            if (shown := self._owners == index + 1).any():
                 colors = likely_colors(self.fine.target[shown], self.graph.vocabulary)[:2]
                 options += [replace(item, color=color) for color in colors if color != item.color]
                 without = self._with(item, None)
-                surprise = self.fine.surprise(self.fine.render(without, STUDY))
+                surprise = self.fine.surprise(self.fine.render(without, SKETCH))
                 if (wrong := shown & (surprise > 1.5)).any():
                     found = self._guesses(without, wrong, surprise, identity)[:3]
                     options += [replace(guess, material=item.material) for guess in found]
-        return bool(options) and self._choose(item, options)
+        self._choose(item, options)
 
     def _add(self, blob: Region) -> bool:
         """Try the unused detections that cover the blob, and guesses from the blob itself."""
@@ -108,9 +102,9 @@ class Search:
         for guess in self._guesses(self.graph, blob, self.surprise, self._next_id)[:4]:
             options += [replace(guess, material=material) for material in self.graph.vocabulary.materials]
         self._next_id += 1
-        return self._choose(None, [option for option in options if not collides(option, self.graph)])
+        return self._choose(None, options)
 
-    def _guesses(self, graph: ParseGraph, blob: Region, surprise: np.ndarray, identity: int) -> list[SceneObject]:
+    def _guesses(self, graph: ParseGraph, blob: Region, surprise: Floats, identity: int) -> list[SceneObject]:
         small, shrunk = (
             cv2.resize(part, self.coarse.size, interpolation=cv2.INTER_AREA) for part in (blob.astype("f4"), surprise)
         )
@@ -118,42 +112,59 @@ class Search:
         return guesses(self.coarse, graph, small >= 0.5 * small.max(), shrunk, identity)
 
     def _choose(self, old: Option, options: Iterable[Option]) -> bool:
-        """Put the best option in the place of `old`, if it is better. The most promising ones are fitted first."""
+        """Put the best option in the place of `old`, if it is better. Promising ones are fitted first."""
         ranked = sorted(((self._gain(old, new), new) for new in options), key=lambda pair: -pair[0])
-        chances = 4
+        chances = 3
         for place, (gain, new) in enumerate(ranked):
             if new and chances and (old is None or new == old or _geometry(new) != _geometry(old)):
-                chances -= 1
-                fitted = self._polished(old, new)
-                ranked[place] = max((gain, new), (self._gain(old, fitted), fitted), key=lambda pair: pair[0])
+                area = self._area(old, new)
+                if gain > -_OBJECT_COST - area * (0.7 if old else 0.3):
+                    chances -= 1
+                    fitted = self._polished(old, new, area)
+                    ranked[place] = max((gain, new), (self._gain(old, fitted), fitted), key=lambda pair: pair[0])
         gain, best = max(ranked, key=lambda pair: pair[0], default=(0.0, old))
-        if not (better := gain > _LEAST_GAIN):
+        if not (better := gain > _LEAST_GAIN and self._confirmed(old, best)):
             gain, best = 0.0, old
-        if best:
-            rivals = [rival for rival, new in [(0.0, old), *ranked] if not new or new.label != best.label]
-            self.margins[best.id] = (gain - max(rivals, default=-math.inf)) / _NAT
-        if better:
-            self._adopt(self._with(old, best))
+        rivals = [rival for rival, new in [(0.0, old), *ranked] if best and not (new and new.label == best.label)]
+        if best and rivals:
+            self.margins[best.id] = abs(gain - max(rivals)) / _NAT
         return better
 
-    def _polished(self, old: Option, new: SceneObject) -> SceneObject:
+    def _confirmed(self, old: Option, new: Option) -> bool:
+        """Make the change if a full render bears it out. An object that hardly shows could explain anything."""
+        if new and not old and self._area(old, new) < _LEAST_AREA:
+            return False
+        graph = self._with(old, new)
+        render = self.fine.render(graph, "default")
+        window = self.fine.window(graph, [item for item in (old, new) if item], 2.2)
+        gain = self.scale * float((self.surprise - self.fine.surprise(render))[crop(window)].sum())
+        self._trials += 10
+        if better := gain + self._cost(old) - self._cost(new) > _LEAST_GAIN:
+            self._adopt(graph, render)
+        return better
+
+    def _area(self, old: Option, new: SceneObject) -> float:
+        graph = self._with(old, new)
+        return float(self.coarse.labels(graph).areas[graph.objects.index(new)]) * (480 / self.coarse.size[0]) ** 2
+
+    def _polished(self, old: Option, new: SceneObject, area: float) -> SceneObject:
         graph = self._with(old, new)
         index = graph.objects.index(new)
-        self._trials += 4
-        graph = polish(self.coarse, graph, index, 5)
-        if self.fine.labels(graph).areas[index] * self.scale < 1000:
-            graph = polish(self.fine, graph, index, 2)
-        return graph.objects[index]
+        self._trials += 6
+        graph = polish(self.coarse, graph, index, 4)
+        return (polish(self.fine, graph, index, 2) if area < 600 else graph).objects[index]
 
     def _gain(self, old: Option, new: Option) -> float:
         """By how much the cost falls if `new` replaces `old`."""
-        self._trials += 1
-        if new and collides(new, self._with(old, None)) and not (old and collides(old, self.graph)):
+        if new and collides(new, self.graph) and not (old and collides(old, self.graph)):
             return -math.inf
+        if self._rough is None:
+            self._rough = self.fine.surprise(self.fine.render(self.graph, STUDY))
+        self._trials += 1
         gain = self._cost(old) - self._cost(new)
-        if window := self.fine.window(self.graph, [item for item in (old, new) if item], 2.2):
+        if window := self.fine.window(self.graph, [item for item in (old, new) if item], 2.0):
             after = self.fine.surprise(self.fine.render(self._with(old, new), STUDY, window), window)
-            gain += self.scale * float((self.surprise[crop(window)] - after).sum())
+            gain += self.scale * float((self._rough[crop(window)] - after).sum())
         return gain
 
     def _cost(self, item: Option) -> float:

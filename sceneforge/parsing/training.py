@@ -44,7 +44,7 @@ _LONG = nets.Schedule(steps=30000, batch_size=16, warmup_steps=500, clip_norm=5.
 PRESETS = {
     "slim": Recipe(),
     "paper": Recipe(Architecture(encoder="resnet50", width=256), 2e-4, schedule=_LONG),
-    "detectron2": Recipe(Architecture("detectron2", "resnet18", 64), 1e-3),
+    "detectron2": Recipe(Architecture(detector="detectron2")),
 }
 
 
@@ -118,8 +118,12 @@ def _world_of(scenes: Sequence[ParseGraph], source: object) -> World:
 
 def _copy_weights(path: Path | str | None, network: ParserNet) -> None:
     earlier, own = nets.load_weights(KIND, ParserConfig, ParserNet, path, "cpu"), network.state_dict()
-    if earlier.config.architecture != network.config.architecture:
-        raise SceneforgeError(
-            f"{path or 'the shipped weights'}: made for {earlier.config.architecture}, not this preset"
-        )
-    network.load_state_dict({k: v if v.shape == own[k].shape else own[k] for k, v in earlier.state_dict().items()})
+    if (
+        replace(earlier.config.architecture, detector=network.config.architecture.detector)
+        != network.config.architecture
+    ):
+        raise SceneforgeError(f"{path or 'the shipped weights'}: made for another encoder or width than this preset's")
+    fitting = {
+        name: value for name, value in earlier.state_dict().items() if name in own and value.shape == own[name].shape
+    }
+    network.load_state_dict(fitting, strict=False)
