@@ -41,13 +41,14 @@ class Recipe(Config, frozen=True):
     rate: Annotated[float, Meta(gt=0)] = 0.008
     l1_weight: Weight = 100.0
     l1_knee: Weight = 0.04
+    detail_weight: Weight = 200.0
     gan_weight: Weight = 0.0
     gan_start: Count = 0
     critic_width: Annotated[int, Meta(ge=2, le=512)] = 16
     guided_steps: Count = 1500
     scenes: Annotated[int, Meta(gt=0)] = 4000
     schedule: Schedule = Schedule(
-        steps=14000, batch_size=1, warmup_steps=50, decay_fraction=0.8, ema_decay=0.995, log_every=100
+        steps=10000, batch_size=1, warmup_steps=50, decay_fraction=0.8, ema_decay=0.995, log_every=100
     )
 
 
@@ -58,6 +59,7 @@ PRESETS = {
         optimizer="adam",
         rate=2e-4,
         l1_knee=0.0,
+        detail_weight=0.0,
         gan_weight=1.0,
         critic_width=64,
         guided_steps=0,

@@ -1,12 +1,11 @@
 """Training examples: a grammar's scenes through the tracer, or a folder of images with their scenes."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import torch
-from msgspec.structs import replace
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -17,11 +16,11 @@ from sceneforge.formats.scene_reader import SCENE_SUFFIXES
 from sceneforge.formats.scene_writer import encode_json
 from sceneforge.grammar import Grammar, Sampler, bundled_grammars, load_grammar
 from sceneforge.jobs import fingerprint
-from sceneforge.refiner.boxes import Boxes, canvas_rows, pack_boxes, require_vocabulary
+from sceneforge.refiner.boxes import Boxes, canvas_rows, pack_boxes
 from sceneforge.refiner.config import Network, RefinerConfig
 from sceneforge.refiner.inference import resized
 from sceneforge.scene.graph import ParseGraph
-from sceneforge.scene.vocabulary import ATTRIBUTES
+from sceneforge.scene.vocabulary import ATTRIBUTES, Vocabulary
 from sceneforge.tracer import ground_truth, trace
 
 _CACHE_BYTES = 3 << 30
@@ -38,13 +37,13 @@ class Batch(NamedTuple):
 class Examples:
     """Scenes with their images. Each image is traced or read when first needed, and kept while memory allows."""
 
-    def __init__(self, source: StrPath | Grammar, count: int, seed: int) -> None:
-        """A grammar gives `count` scenes; a folder gives all that it has."""
+    def __init__(self, source: StrPath | Grammar, count: int, seed: int, split: str | None = None) -> None:
+        """A grammar gives `count` scenes; a folder gives all that its `split` has."""
         self._paths: list[Path] = []
         if isinstance(source, Grammar) or not _is_data_set(source):
-            self.graphs = Sampler(load_grammar(source), seed=seed, split="refiner").scenes(0, count)
+            self.graphs = Sampler(load_grammar(source), seed=seed, split=split or "refiner").scenes(0, count)
         else:
-            labelled = read_labelled_images(source)
+            labelled = read_labelled_images(source, split)
             self.graphs, self._paths = [item.graph for item in labelled], [item.path for item in labelled]
         if not any(graph.objects for graph in self.graphs):
             raise SceneforgeError(f"{getattr(source, 'name', source)}: no scene has an object to learn from")
@@ -59,14 +58,13 @@ class Examples:
 
     def describe(self, network: Network) -> RefinerConfig:
         """The configuration of a model that learns these scenes. It knows only the words that occur in them."""
-        first, tables = self.graphs[0], {}
+        tables: dict[str, Any] = {}
         for name in ATTRIBUTES:
-            used = {getattr(item, name) for graph in self.graphs for item in graph.objects}
-            tables[f"{name}s"] = {k: v for k, v in getattr(first.vocabulary, f"{name}s").items() if k in used}
-        for graph in self.graphs:
-            require_vocabulary(graph, first.vocabulary)
+            used = {getattr(item, name): graph.vocabulary for graph in self.graphs[::-1] for item in graph.objects}
+            words = dict.fromkeys([*self.graphs[0].vocabulary.words(name), *used])
+            tables[f"{name}s"] = {word: getattr(used[word], f"{name}s")[word] for word in words if word in used}
         focal_px = float(np.median([graph.camera.focal_px for graph in self.graphs]))
-        return RefinerConfig(network, replace(first.vocabulary, **tables), first.look, round(focal_px, 2))
+        return RefinerConfig(network, Vocabulary(**tables), self.graphs[0].look, round(focal_px, 2))
 
     def pixels(self, index: int, size: tuple[int, int]) -> NDArray[np.uint8]:
         """One example as `Batch.pixels`, stretched to `size`."""

@@ -1,7 +1,9 @@
 """From parse graphs to images and instance maps."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
 
@@ -24,7 +26,7 @@ from sceneforge.scene.graph import ParseGraph
 Image = NDArray[np.uint8]
 
 # A CPU is fastest on one image, which stays in its caches. A GPU needs many.
-_PIXELS_A_BATCH = {"cpu": 480 * 320, "mps": 16 * 480 * 320, "cuda": 128 * 480 * 320}
+_PIXELS_A_BATCH = {"cpu": 480 * 320, "mps": 16 * 480 * 320, "cuda": 64 * 480 * 320}
 _BOXES_A_BATCH = 2048
 
 
@@ -39,6 +41,7 @@ class Refiner:
         self.config, self.device = generator.config, generator.projector.embedding.device
         halved = bf16_is_faster(self.device) if precision == "auto" else precision == "bf16"
         self.precision: Precision = "bf16" if halved else "fp32"
+        self._turn = nullcontext() if self.device.type == "cpu" else threading.Lock()  # One batch in a GPU's memory.
         self._generator = nets.fold_batch_norms(generator)
         for layer in generator.modules():
             if halved and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d | torch.nn.ConvTranspose2d):
@@ -75,7 +78,7 @@ class Refiner:
 
     @torch.inference_mode()
     def _draw(self, graphs: Sequence[ParseGraph], canvas: tuple[int, int]) -> Image:
-        with nets.autocast(self.device, self.precision):
+        with self._turn, nets.autocast(self.device, self.precision):
             return _levels(self._generator(self._boxes(graphs, canvas), canvas).permute(0, 2, 3, 1))
 
 

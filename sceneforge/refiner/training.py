@@ -4,13 +4,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 from torch.nn import functional
 from torch.optim import Adam, Optimizer
 
 from sceneforge import nets
+from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
 from sceneforge.grammar import Grammar
+from sceneforge.refiner.boxes import require_vocabulary
 from sceneforge.refiner.config import KIND, PRESETS, Recipe, RefinerConfig
 from sceneforge.refiner.data import Batch, Batches, Examples
 from sceneforge.refiner.inference import build_generator
@@ -26,7 +29,7 @@ _GUIDE_WEIGHT = 10.0
 
 
 class RefinerTask(nets.Task):
-    """L1 to the true image, and a conditional GAN loss where the recipe has one."""
+    """L1 to the true image and to its slopes, and a conditional GAN loss where the recipe has one."""
 
     model: Generator
 
@@ -53,14 +56,21 @@ class RefinerTask(nets.Task):
             terms["guide"] = _GUIDE_WEIGHT * (1 - step / recipe.guided_steps) * guide
         else:
             made = self.model(batch.boxes, size)
-        # pix2pix weighs L1 on images in -1..1, hence the 2.
-        terms["l1"] = 2 * recipe.l1_weight * functional.smooth_l1_loss(made, images, beta=recipe.l1_knee)
+        errors = made - images
+        terms["l1"] = recipe.l1_weight * self._distance(errors)
+        if recipe.detail_weight and step >= recipe.guided_steps:
+            slopes = self._distance(errors.diff(dim=-1)) + self._distance(errors.diff(dim=-2))
+            terms["detail"] = recipe.detail_weight * slopes
         if self.critic is None or step < recipe.gan_start:
             return {"generator": terms}
         instance_map = self.model.projector(batch.boxes, size).detach()
         real, fake = (self.critic(instance_map, 2 * image - 1) for image in (images, made))
         terms["gan"] = recipe.gan_weight * nets.generator_loss(fake, "bce")
         return {"generator": terms, "critic": {"gan": nets.discriminator_loss(real, fake, "bce")}}
+
+    def _distance(self, errors: Tensor) -> Tensor:
+        """pix2pix weighs L1 on images in -1..1, hence the 2."""
+        return 2 * functional.smooth_l1_loss(errors, errors.new_zeros(()).expand_as(errors), beta=self.recipe.l1_knee)
 
     def pictures(self, model: Generator, batch: Batch) -> Tensor:
         """Pairs of a refined image and the true one."""
@@ -74,22 +84,37 @@ def _unpacked(batch: Batch) -> tuple[Tensor, Tensor, tuple[int, int]]:
 
 
 def train_refiner(
-    data: StrPath | Grammar,
+    source: StrPath | Grammar,
     output: StrPath,
     *,
     preset: str = "slim",
     overrides: Iterable[str] = (),
+    split: str | None = None,
+    start: StrPath | None = None,
     device: str | None = None,
 ) -> nets.TrainingResult:
     """Train a refiner in the folder `output`, or resume the run there.
 
-    `data` is a grammar, whose scenes are traced, or a folder of images with their scenes, such as CLEVR's download.
+    `source` is a grammar, whose scenes are traced, or a folder of images with their scenes, such as CLEVR's download.
+    `start` is weights to go on from, or "shipped"; the network and its vocabulary are then those of that file.
     """
     recipe = nets.resolve_preset(PRESETS, preset, overrides)
-    examples = Examples(data, recipe.scenes, recipe.schedule.seed)
-    config = examples.describe(recipe.network)
+    begun = None
+    if start is not None:
+        begun = nets.load_weights(
+            KIND, RefinerConfig, build_generator, None if start == "shipped" else Path(start), "cpu"
+        )
+        if (design := begun.config.network.design) != recipe.network.design:
+            raise SceneforgeError(f"{start}: holds a network of the {design} preset; pass --preset {design}")
+        recipe = replace(recipe, network=begun.config.network, guided_steps=0)
+    examples = Examples(source, recipe.scenes, recipe.schedule.seed, split)
+    config = begun.config if begun else examples.describe(recipe.network)
+    for graph in examples.graphs:
+        require_vocabulary(graph, config.vocabulary)
     torch.manual_seed(recipe.schedule.seed)
     task = RefinerTask(recipe, config)
+    if begun:
+        task.model.load_state_dict(begun.state_dict())
     batches = Batches(examples, config, [task.model.canvas(graph.camera) for graph in examples.graphs])
-    settings = {"recipe": recipe, "data": examples.identity}
+    settings = {"recipe": recipe, "data": examples.identity, "start": start and str(start)}
     return nets.train(task, batches, recipe.schedule, Path(output), settings=settings, device=device)
