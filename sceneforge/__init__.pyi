@@ -1,10 +1,17 @@
+from .datasets.learning import learn as learn
+from .datasets.learning import score as score
+from .datasets.parsing import parse as parse
 from .datasets.rendering import generate as generate
 from .datasets.rendering import render as render
+from .datasets.sampling import Written as Written
 from .datasets.sampling import sample as sample
 from .datasets.stream import SceneStream as SceneStream
 from .errors import SceneforgeError as SceneforgeError
+from .formats.gltf import export_gltf as export_gltf
 from .formats.images import read_image as read_image
 from .formats.images import write_image as write_image
+from .formats.labelled import read_labelled_images as read_labelled_images
+from .formats.scene_reader import SceneFile as SceneFile
 from .formats.scene_reader import read_scenes as read_scenes
 from .formats.scene_writer import write_scenes as write_scenes
 from .grammar.loading import load_grammar as load_grammar
