@@ -2,7 +2,11 @@ from .archive import Archive as Archive
 from .archive import decompress_graph as decompress_graph
 from .archive import decompress_image as decompress_image
 from .archive import open_archive as open_archive
+from .compressing import Compressed as Compressed
+from .compressing import compress as compress
 from .container import MAGIC as MAGIC
+from .decompressing import Decompressed as Decompressed
+from .decompressing import decompress as decompress
 from .images import CompressedImage as CompressedImage
 from .images import compress_image as compress_image
 from .scenes import compress_graph as compress_graph

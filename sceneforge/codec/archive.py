@@ -27,6 +27,7 @@ from sceneforge.formats.images import IMAGE_SUFFIXES
 from sceneforge.formats.scene_reader import SCENE_SUFFIXES
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.values import MAX_COORDINATE, MAX_IMAGE_SIDE
+from sceneforge.tracer import QUALITIES, trace
 
 Image = NDArray[np.uint8]
 
@@ -75,7 +76,7 @@ class Item(msgspec.Struct, frozen=True):
         device: str | None = None,
         threads: int | None = None,
     ) -> Image:
-        require_drawable(size, engine)
+        require_drawable(size, engine, quality, weights)
         if self.world is None:
             with _reading(self.place):
                 return decode_picture(self.body, size)
@@ -84,14 +85,16 @@ class Item(msgspec.Struct, frozen=True):
             from sceneforge.refiner import refine
 
             return refine(graph, weights=weights, device=device)
-        from sceneforge.tracer import trace
-
         return trace(graph, quality, threads=threads)
 
 
-def require_drawable(size: tuple[int, int] | None, engine: str) -> None:
+def require_drawable(size: tuple[int, int] | None, engine: str, quality: str, weights: StrPath | None) -> None:
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
+    if quality not in QUALITIES:
+        raise unknown("quality", quality, QUALITIES)
+    if weights is not None and engine != "refiner":
+        raise SceneforgeError("--weights are the refiner's; add --engine refiner")
     if size and not (len(size) == 2 and all(isinstance(side, int) and 1 <= side <= MAX_IMAGE_SIDE for side in size)):
         raise SceneforgeError(f"the size {size!r} must be a width and a height from 1 to {MAX_IMAGE_SIDE}")
 

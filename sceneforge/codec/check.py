@@ -31,7 +31,7 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 def shortfall(image: Image, render: Image, graph: ParseGraph, min_psnr: float) -> str | None:
     """Why `render`, the image of `graph`, must not stand for `image`; None if it may."""
     if (db := psnr(image, render)) < min_psnr:
-        return f"the nearest scene reaches {db:.1f} dB, below {min_psnr:g}"
+        return too_far(db, min_psnr)
     view, width = View(image, _WIDTH_PX), image.shape[1]
     image, render = resized(image, view.size), resized(render, view.size)
     brighter, darker = _excess(image, render), _excess(render, image)
@@ -46,6 +46,10 @@ def shortfall(image: Image, render: Image, graph: ParseGraph, min_psnr: float) -
         if misfits[index] > _MISFIT or (misfits[index] > _SUSPECT and _is_beaten(view, graph, index)):
             return f"the nearest scene's {graph.objects[index].label} does not match the image"
     return None
+
+
+def too_far(db: float, min_psnr: float) -> str:
+    return f"the nearest scene reaches {db:.1f} dB, below {min_psnr:g}"
 
 
 def _excess(first: Image, second: Image) -> Image:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from sceneforge.codec.archive import sized
-from sceneforge.codec.check import shortfall
+from sceneforge.codec.check import shortfall, too_far
 from sceneforge.codec.index import Member
 from sceneforge.codec.pictures import decode_picture, ever_better_pictures
 from sceneforge.codec.quantiser import precision_for, quantise
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MIN_PSNR = 33.0
 
 _LAST_RESORT = 8  # So much finer that rounding no longer shows.
+_HOPELESS_DB = 5.0
 _ROUNDING_SHOWS_DB = 40.0  # Below this, finer steps win back less than a decibel.
 
 
@@ -69,7 +70,10 @@ def compress_image(
     if graph is None:
         from sceneforge.parsing import parse_image
 
-        graph = parse_image(image, grammar=grammar, weights=weights, device=device, threads=threads).graph
+        parse = parse_image(image, grammar=grammar, weights=weights, device=device, threads=threads)
+        if parse.fit_db < min_psnr - _HOPELESS_DB:  # Spares a large photograph a render at its own size.
+            return _as_picture(image, min_psnr, too_far(parse.fit_db, min_psnr))
+        graph = parse.graph
     for finer in (0, _LAST_RESORT):
         try:
             stored, render = as_scene(image, graph, finer, threads)

@@ -1,7 +1,7 @@
 """A collection's index. These types are the format's own, so that the scene's types may change and old files stay."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Annotated, Any
 
@@ -90,16 +90,16 @@ def collection_parts(
     members: Iterable[Member],
     bodies: Iterable[bytes],
     info: dict[str, Any] | None = None,
-    files: Sequence[tuple[str, bytes]] = (),
+    files: Mapping[str, bytes] = frozendict(),
 ) -> Iterator[bytes]:
     """The parts of a whole file. `bodies` gives the members' bodies again, so that they need not fit in memory."""
     worlds: dict[bytes, int] = {}
-    entries = [
-        Entry(each.name, each.world and worlds.setdefault(each.world, len(worlds)), len(each.body), Raw(each.notes))
-        for each in members
-    ]
-    index = Index(list(map(Raw, worlds)), entries, info, [(name, len(text)) for name, text in files] or None)
-    block = pack([encode_json(index), b"\n", *(text for _, text in files)])
+    entries = []
+    for member in members:
+        world = None if member.world is None else worlds.setdefault(member.world, len(worlds))
+        entries.append(Entry(member.name, world, len(member.body), Raw(member.notes)))
+    index = Index(list(map(Raw, worlds)), entries, info, [(name, len(text)) for name, text in files.items()] or None)
+    block = pack([encode_json(index), b"\n", *files.values()])
     return sealed(Kind.COLLECTION, chain([len(block).to_bytes(LENGTH_BYTES, "little"), block], bodies))
 
 

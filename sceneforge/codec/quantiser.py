@@ -5,7 +5,7 @@ import math
 from msgspec.structs import replace
 
 from sceneforge.codec.record import PRECISIONS, encode_record, snapped_eye
-from sceneforge.codec.worlds import world_of
+from sceneforge.codec.worlds import CLEVR_SIZE, world_of
 from sceneforge.parsing.moves import LAMPS, moved, no_step, orbit_of
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.graph import ParseGraph
@@ -13,10 +13,14 @@ from sceneforge.scene.graph import ParseGraph
 _CLEVR_PIXELS_A_UNIT = 46.6
 
 
+def pixels_a_unit(camera: Camera) -> float:
+    """At the camera's target. A small image counts as one of CLEVR's width, as it may be drawn larger."""
+    return camera.focal * max(camera.size[0], CLEVR_SIZE[0]) / math.dist(camera.position, camera.target)
+
+
 def precision_for(camera: Camera, finer: int = 0) -> int:
     """The precision whose steps are the same share of a pixel as those of 0 in a CLEVR image, plus `finer`."""
-    pixels_a_unit = camera.focal_px / math.dist(camera.position, camera.target)
-    precision = round(2 * math.log2(pixels_a_unit / _CLEVR_PIXELS_A_UNIT)) + finer
+    precision = round(2 * math.log2(pixels_a_unit(camera) / _CLEVR_PIXELS_A_UNIT)) + finer
     return min(max(precision, PRECISIONS[0]), PRECISIONS[-1])
 
 

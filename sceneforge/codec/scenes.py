@@ -1,9 +1,11 @@
 """Compressing scenes that are known already: exactly, or as records."""
 
+import math
+
 from sceneforge.codec.archive import Item
 from sceneforge.codec.container import Kind, sealed
 from sceneforge.codec.index import Member, collection_parts, notes_of
-from sceneforge.codec.quantiser import precision_for, quantise
+from sceneforge.codec.quantiser import pixels_a_unit, precision_for, quantise
 from sceneforge.codec.worlds import MAX_WORLD_BYTES, NO_CHANGES, deflated, world_changes, world_of
 from sceneforge.errors import SceneforgeError
 from sceneforge.formats.scene_writer import encode_json
@@ -31,28 +33,34 @@ def decoded(member: Member) -> ParseGraph:
 
 
 def scene_member(graph: ParseGraph, lossy: bool) -> Member:
-    """A record only if it keeps every relation and support; at a relation's very margin that takes finer steps."""
+    """A record only if it is the same scene; at a relation's very margin that takes finer steps."""
     changes = world_changes(world_of(graph))
     if lossy:
-        notes, structure = encode_json(notes_of(graph, exact=False)), _structure(graph)
+        notes = encode_json(notes_of(graph, exact=False))
         for finer in _FINER:
             try:
                 record = quantise(graph, precision_for(graph.camera, finer))
-                if _structure(decoded(member := Member(graph.image_filename, changes, record, notes))) == structure:
+                if _is_same(graph, decoded(member := Member(graph.image_filename, changes, record, notes))):
                     return member
             except (OverflowError, SceneforgeError):  # The scene lies at the limits of what can be stored.
                 break
     return Member(graph.image_filename, changes, notes=encode_json(notes_of(graph, exact=True)))
 
 
-def _structure(graph: ParseGraph) -> tuple[object, ...]:
-    return relationships(graph), supports(graph)
+def _is_same(graph: ParseGraph, rounded: ParseGraph) -> bool:
+    """No object has moved by more than a pixel is wide, and every relation and support is as it was."""
+    moves = (math.dist(a.position, b.position) for a, b in zip(graph.objects, rounded.objects, strict=True))
+    return (
+        max(moves, default=0) * pixels_a_unit(graph.camera) <= 1
+        and relationships(graph) == relationships(rounded)
+        and supports(graph) == supports(rounded)
+    )
 
 
 def compress_graph(graph: ParseGraph, *, lossy: bool = False) -> bytes:
-    """The bytes of an .sfg file from which `decompress_graph` gives this graph back, in about 600 bytes.
+    """The bytes of an .sfg file from which `decompress_graph` gives this graph back, in about 700 bytes.
 
-    With `lossy` it takes about 45: the numbers are rounded to a tenth of a pixel, and only what decides the image is
+    With `lossy` it takes about 43: the numbers are rounded too finely to show, and only what decides the image is
     kept, so the objects' ids become their indices.
     """
     try:
