@@ -5,16 +5,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from sceneforge.datasets.engines import RefinerEngine
 from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.files import StrPath
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.truth import GroundTruth
 from sceneforge.scene.values import MAX_IMAGE_SIDE
 from sceneforge.tracer import ground_truth
 
-MAPS = ("depth", "normals", "amodal")
+MAPS = ("depth", "normals", "amodal", "instance-map")
 MAX_AMODAL_PIXELS = 2**30
 
 Size = str | int | tuple[int, int]
@@ -50,10 +53,15 @@ class Framing:
     size: tuple[int, int] | None = None
     crop: tuple[int, int] | None = None
     maps: tuple[str, ...] = ()
+    projector: RefinerEngine | None = None  # Whose label embedding fills the instance map, if that is wanted.
 
     @classmethod
-    def parse(cls, size: Size | None = None, crop: Size | None = None, maps: Words = ()) -> "Framing":
-        return cls(parse_size("--size", size), parse_size("--crop", crop), parse_words("map", maps, MAPS))
+    def parse(
+        cls, size: Size | None = None, crop: Size | None = None, maps: Words = (), weights: StrPath | None = None
+    ) -> "Framing":
+        named = parse_words("map", maps, MAPS)
+        projector = RefinerEngine.of(weights, "cpu") if "instance-map" in named else None
+        return cls(parse_size("--size", size), parse_size("--crop", crop), named, projector)
 
     def apply(self, graph: ParseGraph) -> ParseGraph:
         camera = graph.camera.resized(self.size) if self.size else graph.camera
@@ -71,5 +79,7 @@ class Framing:
         truth = ground_truth(
             graph, depth="depth" in self.maps, normals="normals" in self.maps, amodal="amodal" in self.maps
         )
-        arrays = {"depth": truth.depth, "normals": truth.normals, "amodal": truth.amodal_masks}
+        arrays: dict[str, Any] = {"depth": truth.depth, "normals": truth.normals, "amodal": truth.amodal_masks}
+        if self.projector:
+            arrays["instance-map"] = self.projector.refiner.instance_map(graph, np.float16)
         return truth, {name: array for name, array in arrays.items() if array is not None}

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -48,13 +49,19 @@ def _npy(array: NDArray[Any]) -> bytes:
     return stream.getvalue()
 
 
-def _npz(array: NDArray[Any]) -> bytes:
+def _npz(key: str, array: NDArray[Any]) -> bytes:
     stream = io.BytesIO()
-    np.savez_compressed(stream, masks=array)
+    arrays: dict[str, Any] = {key: array}
+    np.savez_compressed(stream, **arrays)
     return stream.getvalue()
 
 
-_MAP_FILES = {"depth": (".npy", _npy), "normals": (".npy", _npy), "amodal": (".npz", _npz)}
+_MAP_FILES: dict[str, tuple[str, Callable[[NDArray[Any]], bytes]]] = {
+    "depth": (".npy", _npy),
+    "normals": (".npy", _npy),
+    "amodal": (".npz", partial(_npz, "masks")),
+    "instance-map": (".npz", partial(_npz, "channels")),
+}
 
 
 def _lines(records: Records, which: int) -> Iterator[bytes]:

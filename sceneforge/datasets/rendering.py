@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sceneforge.datasets.engines import Engine, load_engine
+from sceneforge.datasets.engines import Engine, RefinerEngine, load_engine
 from sceneforge.datasets.folder import Numbered, SaveChunk, discard, fill
 from sceneforge.datasets.framing import Framing, Size, Words, parse_words
 from sceneforge.datasets.layouts import LAYOUTS, SCENE_FILE, ClevrLayout
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from sceneforge.grammar import Grammar
 
 MAX_SHARD_SIZE = 100_000
+_PILOT_SCENES = 64  # Of a grammar, checked against a refiner's vocabulary before anything is written.
 _ORIGIN_KEYS = ("grammar", "grammar_digest", "where", "like", "seed")
 
 
@@ -60,7 +61,13 @@ class _Plan:
     def settings(self) -> dict[str, Any]:
         framing = {"size": self.framing.size, "crop": self.framing.crop, "with": self.framing.maps}
         layout = {"format": self.format, "categories": self.categories, "shard_size": self.shard_size}
-        return self.engine.settings | framing | layout
+        embedding = {"instance_map_weights": self.framing.projector.digest} if self.framing.projector else {}
+        return self.engine.settings | framing | layout | embedding
+
+    @property
+    def network(self) -> RefinerEngine | None:
+        """The refiner whose vocabulary every scene must keep to, if one is used."""
+        return self.engine if isinstance(self.engine, RefinerEngine) else self.framing.projector
 
     def root(self, output: StrPath, split: str) -> Path:
         """Hugging Face tells splits by their folders."""
@@ -75,6 +82,8 @@ def _plan(
     count: int,
     engine: str,
     quality: str,
+    weights: StrPath | None,
+    device: str | None,
     framing: Framing,
     format: str,
     categories: Words,
@@ -83,7 +92,11 @@ def _plan(
     scheduler: str | None,
 ) -> _Plan:
     spare_cores = 1 if scheduler else min(max(Compute(workers).cores // count, 1), 16)
-    loaded = load_engine(engine.lower(), quality=quality.lower(), threads=spare_cores)
+    loaded = load_engine(engine.lower(), quality=quality.lower(), threads=spare_cores, weights=weights, device=device)
+    if weights is not None and not (isinstance(loaded, RefinerEngine) or framing.projector):
+        raise SceneforgeError("--weights is for --engine refiner or --with instance-map; the tracer has none")
+    if device not in (None, "cpu") and not isinstance(loaded, RefinerEngine):
+        raise SceneforgeError(f"--device {device} is for --engine refiner; the tracer runs on the CPU")
     compute = Compute(workers, scheduler, processes=loaded.batch is None)
     return _Plan(loaded, framing, format.lower(), parse_words("attribute", categories, ATTRIBUTES), shard_size, compute)
 
@@ -104,6 +117,8 @@ def generate(
     prefix: str | None = None,
     engine: str = "trace",
     quality: str = "default",
+    weights: StrPath | None = None,
+    device: str | None = None,
     size: Size | None = None,
     crop: Size | None = None,
     maps: Words = (),
@@ -120,12 +135,14 @@ def generate(
     The same call resumes a run that was cut short, and a larger `n` extends the set. `maps` is the command's `--with`.
     """
     require_count(n)
-    framing = Framing.parse(size, crop, maps)
-    plan = _plan(n, engine, quality, framing, format, categories, shard_size, workers, scheduler)
+    framing = Framing.parse(size, crop, maps, weights)
+    plan = _plan(n, engine, quality, weights, device, framing, format, categories, shard_size, workers, scheduler)
     recipe = Recipe.parse(grammar, split, where, like, prefix)
     tentative = fresh_seed() if seed is None else seed
     source = recipe.scenes(tentative)
     ((*_, first),) = _sampled(source, framing, range(1))  # What cannot work fails before anything is written.
+    if plan.network:
+        plan.network.refiner.check(source(range(min(n, _PILOT_SCENES))))
     settings = recipe.settings | {"split": split, "prefix": recipe.prefix} | plan.settings
     given, drawn = ({}, {"seed": tentative}) if seed is None else ({"seed": seed}, {})
     root = plan.root(output, split)
@@ -150,6 +167,8 @@ def render(
     split: str | None = None,
     engine: str = "trace",
     quality: str = "default",
+    weights: StrPath | None = None,
+    device: str | None = None,
     size: Size | None = None,
     crop: Size | None = None,
     maps: Words = (),
@@ -165,7 +184,7 @@ def render(
 
     Each scene keeps its `image_filename`. The same call resumes a run that was cut short.
     """
-    framing, file = Framing.parse(size, crop, maps), as_scenes(scenes)
+    framing, file = Framing.parse(size, crop, maps, weights), as_scenes(scenes)
     path = Path(scenes) if isinstance(scenes, str | os.PathLike) else None
     try:
         graphs = [framing.apply(graph) for graph in _of_split(file.scenes, split, file.info.get("split"))]
@@ -173,7 +192,11 @@ def render(
             raise SceneforgeError(f"mixes the splits {', '.join(sorted(splits))}; render each with --split")
     except SceneforgeError as error:
         raise SceneforgeError(f"{path}: {error}" if path else str(error)) from None
-    plan = _plan(len(graphs), engine, quality, framing, format, categories, shard_size, workers, scheduler)
+    plan = _plan(
+        len(graphs), engine, quality, weights, device, framing, format, categories, shard_size, workers, scheduler
+    )
+    if plan.network:
+        plan.network.refiner.check(graphs)
     origin = {key: value for key, value in (file.info.get("sceneforge") or {}).items() if key in _ORIGIN_KEYS}
     info = file_info(graphs[0], file.info, origin | plan.engine.settings)
     settings = plan.settings | {"scenes": fingerprint(map(encode_json, graphs))}

@@ -84,7 +84,7 @@ def mask_overlaps(image: Image, graph: ParseGraph, mask: NDArray[np.integer]) ->
     words = list(dict.fromkeys(item.color for item in graph.objects))
     if not words:
         return []
-    albedos = np.array([[graph.vocabulary.colors[word] for word in words]], np.float32) / 255
+    albedos = np.array([[graph.vocabulary.colors[word] for word in words]], np.float32) / np.float32(255)
     hues, saturations = _hue_and_saturation(to_srgb(albedos))
     colours = {word: hue for word, hue, pure in zip(words, hues[0], saturations[0] > _SATURATED, strict=True) if pure}
     if not colours:

@@ -41,7 +41,8 @@ class Examples:
         """A grammar gives `count` scenes; a folder gives all that its `split` has."""
         self._paths: list[Path] = []
         if isinstance(source, Grammar) or not _is_data_set(source):
-            self.graphs = Sampler(load_grammar(source), seed=seed, split=split or "refiner").scenes(0, count)
+            grammar = load_grammar(source if isinstance(source, Grammar | str) else Path(source))
+            self.graphs = Sampler(grammar, seed=seed, split=split or "refiner").scenes(0, count)
         else:
             labelled = read_labelled_images(source, split)
             self.graphs, self._paths = [item.graph for item in labelled], [item.path for item in labelled]
@@ -101,12 +102,12 @@ class Batches:
         self._examples, self._config, self._canvases = examples, config, canvases
 
     def __call__(self, rng: np.random.Generator, size: int) -> Batch:
-        window = np.array(self._canvases[0])
+        wanted = self._canvases[0]
         if self._config.network.design == "slim":
-            _, window, many = _WINDOWS[rng.choice(len(_WINDOWS), p=[chance for chance, _, _ in _WINDOWS])]
+            _, wanted, many = _WINDOWS[rng.choice(len(_WINDOWS), p=[chance for chance, _, _ in _WINDOWS])]
             size *= many
         indices = rng.integers(len(self._canvases), size=size).tolist()
-        window = np.min([window, *(self._canvases[index] for index in indices)], 0)
+        window = np.min([wanted, *(self._canvases[index] for index in indices)], 0)
         graphs, rows, crops = [self._examples.graphs[index] for index in indices], [], []
         for index, graph in zip(indices, graphs, strict=True):
             canvas = self._canvases[index]

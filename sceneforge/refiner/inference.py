@@ -2,15 +2,16 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
 from sceneforge import nets
@@ -26,8 +27,9 @@ from sceneforge.scene.graph import ParseGraph
 Image = NDArray[np.uint8]
 
 # A CPU is fastest on one image, which stays in its caches. A GPU needs many.
-_PIXELS_A_BATCH = {"cpu": 480 * 320, "mps": 16 * 480 * 320, "cuda": 64 * 480 * 320}
-_BOXES_A_BATCH = 2048
+_IMAGES_A_BATCH = {"cpu": 1, "mps": 16, "cuda": 64}
+_USUAL_PIXELS, _USUAL_BOXES = 480 * 320, 16  # Larger scenes go in smaller batches.
+_LOADING = threading.Lock()
 
 
 def build_generator(config: RefinerConfig) -> Generator:
@@ -47,30 +49,41 @@ class Refiner:
             if halved and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d | torch.nn.ConvTranspose2d):
                 layer.bfloat16()
 
-    def __call__(self, graphs: Iterable[ParseGraph]) -> list[Image]:
-        """One (H, W, 3) sRGB image for each scene, at its camera's size."""
-        graphs, by_canvas, images = list(graphs), defaultdict(list), {}
-        for index, graph in enumerate(graphs):
-            self.check(graph)
-            by_canvas[self._generator.canvas(graph.camera)].append(index)
-        for canvas, indices in by_canvas.items():
-            most = max(1, *(len(graphs[index].objects) for index in indices))
-            step = max(1, min(_PIXELS_A_BATCH[self.device.type] // (canvas[0] * canvas[1]), _BOXES_A_BATCH // most))
-            for start in range(0, len(indices), step):
-                batch = indices[start : start + step]
+    @property
+    def batch(self) -> int | None:
+        """How many scenes a GPU should get at a time. On a CPU, an image does not depend on what comes with it."""
+        return None if self.device.type == "cpu" else _IMAGES_A_BATCH[self.device.type]
+
+    def __call__(self, graphs: Iterable[ParseGraph], threads: int | None = None) -> list[Image]:
+        """One (H, W, 3) sRGB image for each scene, at its camera's size. `threads` defaults to torch's setting."""
+        self.check(graphs := list(graphs))
+        images: dict[int, Image] = {}
+        with _threads(threads):
+            for canvas, batch in self._batches(graphs):
                 images.update(zip(batch, self._draw([graphs[index] for index in batch], canvas), strict=True))
         return [resized(images[index], graph.camera.size) for index, graph in enumerate(graphs)]
 
-    def check(self, graph: ParseGraph) -> None:
+    def check(self, graphs: Iterable[ParseGraph]) -> None:
         """Refuse, by name, a scene with a word that this model did not learn."""
-        require_vocabulary(graph, self.config.vocabulary)
+        for graph in graphs:
+            require_vocabulary(graph, self.config.vocabulary)
 
     @torch.inference_mode()
-    def instance_map(self, graph: ParseGraph) -> NDArray[np.float32]:
+    def instance_map(self, graph: ParseGraph, dtype: DTypeLike = np.float32) -> NDArray[np.floating]:
         """(H, W, 9): this model's embedding of the nearest box's label, then its one-hot yaw; 0 outside all boxes."""
-        self.check(graph)
-        channels = self._generator.projector(self._boxes([graph], graph.camera.size), graph.camera.size)
-        return channels[0].permute(1, 2, 0).cpu().numpy()
+        self.check([graph])
+        boxes = self._boxes([graph], graph.camera.size)
+        return _painted(self._generator.projector.codes(boxes)[0].cpu().numpy().astype(dtype), boxes, graph.camera.size)
+
+    def _batches(self, graphs: Sequence[ParseGraph]) -> Iterator[tuple[tuple[int, int], list[int]]]:
+        by_canvas = defaultdict(list)
+        for index, graph in enumerate(graphs):
+            by_canvas[self._generator.canvas(graph.camera)].append(index)
+        for canvas, indices in by_canvas.items():
+            most = max(_USUAL_BOXES, *(len(graphs[index].objects) for index in indices))
+            load = max(canvas[0] * canvas[1] / _USUAL_PIXELS, 1) * most / _USUAL_BOXES
+            step = max(1, int(_IMAGES_A_BATCH[self.device.type] / load))
+            yield from ((canvas, indices[start : start + step]) for start in range(0, len(indices), step))
 
     def _boxes(self, graphs: Sequence[ParseGraph], canvas: tuple[int, int]) -> Boxes:
         rows = [canvas_rows(graph.camera, canvas) for graph in graphs]
@@ -80,6 +93,25 @@ class Refiner:
     def _draw(self, graphs: Sequence[ParseGraph], canvas: tuple[int, int]) -> Image:
         with self._turn, nets.autocast(self.device, self.precision):
             return _levels(self._generator(self._boxes(graphs, canvas), canvas).permute(0, 2, 3, 1))
+
+
+@contextmanager
+def _threads(count: int | None) -> Iterator[None]:
+    """Callers that run a thread on each core already must not have torch start as many again in each."""
+    before = torch.get_num_threads()
+    if count is None or count == before:  # Setting it empties torch's cache of convolution kernels.
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _painted(values: NDArray[Any], boxes: Boxes, size: tuple[int, int]) -> NDArray[Any]:
+    """Each box's row of `values` in its rectangle, for one scene."""
+    return np.pad(values, ((1, 0), (0, 0))).take(owners(boxes, size)[0].cpu().numpy(), 0)
 
 
 def _levels(values: Tensor) -> Image:
@@ -95,7 +127,8 @@ def weights_file(weights: StrPath | None) -> Path:
 def load_refiner(weights: StrPath | None = None, device: str | None = None) -> Refiner:
     """The shipped refiner or your own, on the best device present. It is read again only if its file has changed."""
     path = weights_file(weights)
-    return _loaded(path.absolute(), path.stat().st_mtime_ns if path.is_file() else None, device)
+    with _LOADING:
+        return _loaded(path.absolute(), path.stat().st_mtime_ns if path.is_file() else None, device)
 
 
 @lru_cache(maxsize=2)
@@ -114,7 +147,7 @@ def instance_map_picture(graph: ParseGraph) -> Image:
     size = graph.camera.size
     boxes = pack_boxes([graph], [canvas_rows(graph.camera, size)], graph.vocabulary, graph.look)
     colours = _levels((1.5 * Projector(graph.vocabulary).codes(boxes)[0, :, :EMBEDDING]).sigmoid())
-    return np.pad(colours, ((1, 0), (0, 0))).take(owners(boxes, size)[0].numpy(), 0)
+    return _painted(colours, boxes, size)
 
 
 def resized(image: Image, size: tuple[int, int]) -> Image:

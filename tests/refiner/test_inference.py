@@ -90,7 +90,7 @@ def test_batches_and_threads_change_nothing(monkeypatch):
     alone = refiner(graphs)
     with ThreadPoolExecutor(2) as pool:
         assert all(np.array_equal(a, b[0]) for a, b in zip(alone, pool.map(refiner, zip(graphs)), strict=True))
-    monkeypatch.setitem(inference._PIXELS_A_BATCH, "cpu", 10**7)  # As on a GPU.
+    monkeypatch.setitem(inference._IMAGES_A_BATCH, "cpu", 64)  # As on a GPU.
     for a, b in zip(alone, refiner(graphs), strict=True):
         assert np.abs(a.astype(int) - b).max() <= 1
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sceneforge.cli.app import Grammar, Output, Overwrite, Quiet, Scheduler, Workers, app
+from sceneforge.cli.app import Device, Grammar, Output, Overwrite, Quiet, Scheduler, Weights, Workers, app
 
 Count = Annotated[int, typer.Option("-n", help="How many scenes.")]
 Scenes = Annotated[Path, typer.Argument(metavar="SCENES", help="A scene file, or a folder of them.")]
@@ -16,11 +16,13 @@ Where = Annotated[
 ]
 Like = Annotated[Path | None, typer.Option(metavar="SCENES", help="Keep these scenes' objects and relations.")]
 Prefix = Annotated[str | None, typer.Option(help="Start of each file name. Default: the grammar's name.")]
-Engine = Annotated[str, typer.Option(help="What draws the images: trace.")]
+Engine = Annotated[str, typer.Option(help="What draws the images: trace or refiner.")]
 Quality = Annotated[str, typer.Option(help="draft, default or best.")]
 Size = Annotated[str | None, typer.Option(metavar="WxH", help="Image size. The horizontal field of view stays.")]
 Crop = Annotated[str | None, typer.Option(metavar="WxH", help="Keep these central pixels, after --size.")]
-With = Annotated[list[str] | None, typer.Option("--with", metavar="MAPS", help="Also write depth,normals,amodal.")]
+With = Annotated[
+    list[str] | None, typer.Option("--with", metavar="MAPS", help="Also write depth,normals,amodal,instance-map.")
+]
 Format = Annotated[str, typer.Option(help="clevr, coco, webdataset or imagefolder.")]
 Categories = Annotated[str, typer.Option(help="The attributes that name a class, such as color,shape.")]
 ShardSize = Annotated[int, typer.Option(help="Samples in a WebDataset shard.")]
@@ -38,6 +40,8 @@ def generate(
     prefix: Prefix = None,
     engine: Engine = "trace",
     quality: Quality = "default",
+    weights: Weights = None,
+    device: Device = None,
     size: Size = None,
     crop: Crop = None,
     maps: With = None,
@@ -89,6 +93,8 @@ def render(
     split: Annotated[str | None, typer.Option(help="Render only the scenes of this split.")] = None,
     engine: Engine = "trace",
     quality: Quality = "default",
+    weights: Weights = None,
+    device: Device = None,
     size: Size = None,
     crop: Crop = None,
     maps: With = None,
