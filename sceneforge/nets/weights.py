@@ -1,8 +1,9 @@
 """Weight files: half-precision safetensors that carry their kind, configuration and format version."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import safetensors.torch
@@ -38,8 +39,23 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], kind: str, config: 
         partial.write_bytes(safetensors.torch.save(plain, {"sceneforge": header}))
 
 
+def weights_kind(path: Path) -> str:
+    """Which network a file holds."""
+    with _opened(path) as (_, header):
+        return header.kind
+
+
 def read_tensors(path: Path, kind: str, config_type: type[Settings]) -> tuple[dict[str, Tensor], Settings]:
     """Read what `write_tensors` wrote, refusing another kind or a newer version."""
+    with _opened(path) as (file, header):
+        if header.kind != kind:
+            raise SceneforgeError(f"{path}: holds {header.kind!r} weights, not {kind!r} weights")
+        config = msgspec.json.decode(header.config, type=config_type)
+        return {name: file.get_tensor(name) for name in file.keys()}, config  # noqa: SIM118
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, _Header]]:
     if not path.is_file():
         raise SceneforgeError(f"{path}: no such weights file")
     try:
@@ -47,10 +63,7 @@ def read_tensors(path: Path, kind: str, config_type: type[Settings]) -> tuple[di
             header = msgspec.json.decode((file.metadata() or {}).get("sceneforge", "{}"), type=_Header)
             if header.version > FORMAT_VERSION:
                 raise SceneforgeError(f"{path}: has format version {header.version}; upgrade sceneforge to read it")
-            if header.kind != kind:
-                raise SceneforgeError(f"{path}: holds {header.kind!r} weights, not {kind!r} weights")
-            config = msgspec.json.decode(header.config, type=config_type)
-            return {name: file.get_tensor(name) for name in file.keys()}, config  # noqa: SIM118
+            yield file, header
     except (safetensors.SafetensorError, msgspec.DecodeError) as error:
         raise SceneforgeError(f"{path}: is not a sceneforge weights file ({error})") from None
 

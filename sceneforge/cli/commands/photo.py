@@ -1,0 +1,100 @@
+"""`paint`, `train layout`, `train image`, `train segmenter` and `evaluate paint`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from sceneforge.cli.app import Device, Output, Overwrite, Quiet, app, evaluate, train
+
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="CamVid, Cityscapes, ADE20K or a generated data set.")]
+Split = Annotated[str, typer.Option(help="The data set's split; `fit` and `held-out` divide `train`.")]
+Subset = Annotated[str | None, typer.Option(help="Only one ADE20K scene, such as bedroom.")]
+Weights = Annotated[list[Path] | None, typer.Option(help="Files or run folders that replace shipped networks.")]
+
+
+@app.command()
+def paint(
+    photo: Annotated[Path, typer.Argument(metavar="PHOTO")],
+    output: Output,
+    steps: Annotated[
+        list[str] | None,
+        typer.Option("-e", "--edit", help="'add CLASS X0,Y0,X1,Y1 color R,G,B', 'remove BOX' or 'move BOX to BOX'."),
+    ] = None,
+    script: Annotated[Path | None, typer.Option(help="A file with one step on each line.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="The photo's label map. Default: the segmenter's.")] = None,
+    labels_output: Annotated[Path | None, typer.Option(help="Also write the new label map, as PNG.")] = None,
+    like: Annotated[Path | None, typer.Option(help="Add the objects of this data set's most similar photo.")] = None,
+    count: Annotated[int, typer.Option(help="The most objects that --like adds.")] = 3,
+    weights: Weights = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Add, remove and move objects in a photograph by their boxes."""
+    options = {**locals(), "steps": steps or ()}
+    from sceneforge.editing import painting
+
+    result = painting.paint(**options)
+    if result.source is not None:
+        print(f"# boxes from {result.source}", *result.steps, sep="\n")
+
+
+def _add_training(kind: Literal["layout", "image", "segmenter"], title: str, presets: str) -> None:
+    @train.command(kind, help=f"Train the {title} of `paint`. The same command resumes.")
+    def command(
+        data: Data,
+        output: Output,
+        preset: Annotated[str, typer.Option(help=presets)] = "slim",
+        overrides: Annotated[
+            list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+        ] = None,
+        split: Split = "train",
+        subset: Subset = None,
+        start: Annotated[str | None, typer.Option(help="Weights to go on from, or `shipped`.")] = None,
+        device: Device = None,
+    ) -> None:
+        from sceneforge.photo.training import train_photo_network
+
+        result = train_photo_network(
+            kind,
+            data,
+            output,
+            preset=preset,
+            overrides=overrides or (),
+            split=split,
+            subset=subset,
+            start=start,
+            device=device,
+        )
+        print(f"{result.weights}: step {result.step}{'' if result.finished else '; the same command resumes'}")
+
+
+_add_training("layout", "layout generator", "slim or paper.")
+_add_training("image", "image generator", "slim, ablation or paper.")
+_add_training("segmenter", "segmenter", "slim or paper.")
+
+
+@evaluate.command("paint")
+def evaluate_paint(
+    data: Data,
+    split: Split = "val",
+    subset: Subset = None,
+    n: Annotated[int | None, typer.Option("-n", help="Only so many photos, evenly spread.")] = None,
+    variants: Annotated[list[Path] | None, typer.Option("--variant", help="Another image generator to score.")] = None,
+    outputs: Annotated[list[Path] | None, typer.Option(help="A folder of another method's pictures to score.")] = None,
+    holes: Annotated[Path | None, typer.Option(help="Write each box's mask here, for other methods to fill.")] = None,
+    judge: Annotated[Path | None, typer.Option(help="Another segmenter: its weights, or an ONNX file.")] = None,
+    weights: Weights = None,
+    device: Device = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    quiet: Quiet = False,
+) -> None:
+    """Repaint every object's box, and report SSIM, perceptual distance, segmentation accuracy and mask IoU."""
+    options = {**locals(), "variants": variants or (), "outputs": outputs or ()}
+    del options["as_json"]
+    import msgspec
+
+    from sceneforge.evaluation import painting
+
+    report = painting.evaluate_paint(progress=not options.pop("quiet"), **options)
+    print(msgspec.json.encode(report).decode() if as_json else report)
