@@ -1,4 +1,4 @@
-"""The parser's time against torchvision's stock Faster R-CNN and against one Cycles render, on the same cores in one run.
+"""The parser's time against a stock Faster R-CNN and against one Cycles render, on the same cores in one run.
 
     python scripts/parser_speed.py CLEVR_FOLDER --blender-python PYTHON --assets FOLDER
 

@@ -43,10 +43,10 @@ class ParsedImages:
 def annotated(result: Parse) -> ParseGraph:
     """The graph with its fit and its confidences as extra keys, which a scene file keeps."""
     objects = tuple(
-        replace(item, extras=frozendict(item.extras, confidence=round(confidence, 6)))
+        replace(item, extras=frozendict({**item.extras, "confidence": round(confidence, 6)}))
         for item, confidence in zip(result.graph.objects, result.confidences, strict=True)
     )
-    extras = frozendict(result.graph.extras, fit_db=round(result.fit_db, 2), explained=result.explained)
+    extras = frozendict({**result.graph.extras, "fit_db": round(result.fit_db, 2), "explained": result.explained})
     return replace(result.graph, objects=objects, extras=extras)
 
 
@@ -67,7 +67,7 @@ class _Work:
                 read.append((index, name, *_read(path)))
             except SceneforgeError as error:
                 records[index] = _UNREADABLE + str(error).encode(errors="backslashreplace")
-        found = parser.detect([image for _, _, image, _ in read])
+        found = parser.detect([image for _, _, image, _ in read], self.threads)
         for (index, name, image, size), detections in zip(read, found, strict=True):
             result = parser.explain(image, detections, fast=self.fast, threads=self.threads)
             graph = annotated(result)
@@ -118,7 +118,8 @@ def parse(
     if output.suffix.lower() in IMAGE_SUFFIXES:
         raise SceneforgeError(f"{output}: parse writes a scene file, so give a name such as scenes.json")
     paths, cores = find_images(images), Compute(workers, scheduler).cores
-    grammar, weights = None if grammar is None else load_grammar(grammar), weights and Path(weights).absolute()
+    grammar = None if grammar is None else load_grammar(grammar)
+    weights = None if weights is None else Path(weights).absolute()
     parser = load_parser(weights, None if scheduler else device, grammar)
     on_cpu, names = parser.device.type == "cpu", _names(paths)
     made_with = {"grammar": parser.grammar.name, "parser": "fast" if fast else "render and compare"}

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sceneforge.parsing.moves import AZIMUTH, LAMPS, Step, moved, no_step, objects_start, orbit_of
-from sceneforge.parsing.views import SKETCH, STUDY, View, crop, mean_square
+from sceneforge.parsing.sums import mean_square, products
+from sceneforge.parsing.views import SKETCH, STUDY, View, crop
 from sceneforge.parsing.world import yaw_folds
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.graph import ParseGraph
@@ -83,18 +84,18 @@ class Linearisation:
             layer *= roots
         weighted, weights = weighted.reshape(slopes.shape), np.square(roots).reshape(-1, 3)
         normal, pull = np.zeros((len(self.probes),) * 2), np.zeros(len(self.probes))
-        flat = weighted.reshape(count, errors.size)
-        normal[np.ix_(self.shared, self.shared)] = flat @ slopes.reshape(flat.shape).T
-        pull[self.shared] = flat @ errors.ravel()
+        normal[np.ix_(self.shared, self.shared)] = products(weighted, slopes)
+        pull[self.shared] = products(weighted, errors[None])[:, 0]
         for index, (region, block) in enumerate(zip(self.regions, self.blocks, strict=True)):
             own, mine = self.start + 3 * index + np.arange(3), block[count:] * weights[region].ravel()
-            normal[np.ix_(own, np.append(self.shared, own))], pull[own] = mine @ block.T, mine @ errors[region].ravel()
-            normal[np.ix_(self.shared, own)] = weighted.take(region, axis=1).reshape(count, -1) @ block[count:].T
+            normal[np.ix_(own, np.append(self.shared, own))] = products(mine, block)
+            normal[np.ix_(self.shared, own)] = products(weighted.take(region, axis=1), block[count:])
+            pull[own] = products(mine, errors[None, region])[:, 0]
         offsets, spreads = self._from_nominal(graph)
         stiffness = np.full(len(pull), _DAMPING)
         stiffness[self.shared] = _PRIOR_WEIGHT * (self.probes[: self.start] / spreads)[self.shared] ** 2
         pull[self.shared] -= (stiffness * offsets / self.probes)[self.shared]
-        change = np.linalg.solve(normal + np.diag(stiffness), pull)
+        change: Any = np.linalg.solve(normal + np.diag(stiffness), pull)
         # Noise in the derivatives shortens every step, so a parameter that keeps its direction speeds up.
         self.boost = np.where(change * self.last > 0, np.minimum(self.boost * _BOOST, _MOST_BOOST), 1)
         self.last, change = change, change * self.boost
@@ -148,7 +149,9 @@ def polish(view: View, graph: ParseGraph, index: int, rounds: int) -> ParseGraph
         slopes = np.stack([(view.render(moved(graph, probe), SKETCH, window) - render).ravel() for probe in probes])
         residual = view.target[crop(window)] - render
         weighted = slopes / (variance + mean_square(residual) / 9).repeat(3)
-        change = np.linalg.solve(weighted @ slopes.T + np.eye(len(slots)), weighted @ residual.ravel())
+        change = np.linalg.solve(
+            products(weighted, slopes) + np.eye(len(slots)), products(weighted, residual[None])[:, 0]
+        )
         graph = moved(graph, (1.3 * change).clip(-3, 3) @ probes)
         if abs(change).max() < 0.15:
             break

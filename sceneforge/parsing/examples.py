@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -17,6 +17,8 @@ from sceneforge.parsing.world import World, bearing_rad, mean_half, yaw_folds
 from sceneforge.scene.graph import ParseGraph, SceneObject
 from sceneforge.scene.vocabulary import ATTRIBUTES
 from sceneforge.tracer import Quality, ground_truth, trace
+
+Choice = TypeVar("Choice")
 
 _QUALITY = Quality(8, 8, 32, 32, 8, 16, 1)
 _MOST_OBJECTS = 24
@@ -38,7 +40,7 @@ class Examples:
 
     def _draw(self, rng: np.random.Generator) -> tuple[Image, dict[str, torch.Tensor]]:
         free = rng.random() < self.free_share
-        source = free_scene(self.world, self.reach, rng) if free else self.given[rng.integers(len(self.given))]
+        source = free_scene(self.world, self.reach, rng) if free else _pick(self.given, rng)
         photo, graph = (read_image(source.path), source.graph) if isinstance(source, LabelledImage) else (None, source)
         size = working_size(self.world.camera, graph.camera.size if photo is None else photo.shape[1::-1])
         graph = replace(graph, camera=graph.camera.resized(size))
@@ -88,8 +90,8 @@ def free_scene(world: World, reach: float, rng: np.random.Generator) -> ParseGra
     )
 
 
-def _pick(words: Sequence[str], rng: np.random.Generator) -> str:
-    return words[rng.integers(len(words))]
+def _pick(choices: Sequence[Choice], rng: np.random.Generator) -> Choice:
+    return choices[int(rng.integers(len(choices)))]
 
 
 def _jittered(point: tuple[float, float, float], reach: float, rng: np.random.Generator) -> tuple[float, float, float]:

@@ -16,16 +16,16 @@ from sceneforge.parsing.frames import Image, checked, resized
 from sceneforge.parsing.moves import AZIMUTH, ELEVATION, LAMPS
 from sceneforge.parsing.proposals import blobs
 from sceneforge.parsing.search import Search
-from sceneforge.parsing.views import SKETCH, View
+from sceneforge.parsing.views import SKETCH, View, misfits
 from sceneforge.parsing.world import yaw_folds
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.solids import Floats
 
 EXPLAINED_DB = 30.0
-FAST_EXPLAINED_DB = 24.0
-_HOPELESS_DB = 21.0
+FAST_EXPLAINED_DB = 21.0  # Under nominal lamps. An image that is worse than this under fitted ones is given up.
 _LARGEST_BLOB = 400 / 480**2  # In squared image widths: half of a small object.
+_EVEN_MISFIT = 1.5  # The mean surprise that halves an object's confidence.
 _UNEXPLAINED_CONFIDENCE = 0.25
 _FINE_PX, _COARSE_PX, _THUMBNAIL_PX = 480, 240, 120
 # The tolerance and the discount of each step. The floor's smooth shading finds the lamps; shadows' edges then fix them.
@@ -66,7 +66,7 @@ def fit_scene(
     with ThreadPoolExecutor(threads) as pool:
         each: Mapper = pool.map if threads > 1 else map
         graph = _descend(thumbnail, graph, nominal, map, LAMPS, _LAMP_ROUNDS)
-        if psnr(thumbnail.render(graph, SKETCH), thumbnail.target) < _HOPELESS_DB:
+        if psnr(thumbnail.render(graph, SKETCH), thumbnail.target) < FAST_EXPLAINED_DB:
             return _concluded(fine, graph, fine.render(graph, "default", threads=threads), detections, {})
         graph = _descend(coarse, graph, nominal, each, ELEVATION, _JOINT_ROUNDS)
         for passes_left in reversed(range(1 + _SEARCH_PASSES * search)):
@@ -111,16 +111,17 @@ def _finish(view: View, linear: Linearisation, graph: ParseGraph, threads: int) 
 def _concluded(
     view: View, graph: ParseGraph, render: Floats, detections: Sequence[Detection], margins: dict[int, float]
 ) -> Parse:
-    fit_db, patches = psnr(np.rint(render), view.target), blobs(view.surprise(render))
-    explained = fit_db >= EXPLAINED_DB and not (patches and patches[0].sum() > _LARGEST_BLOB * view.size[0] ** 2)
+    fit_db, surprise = psnr(np.rint(render), view.target), view.surprise(render)
+    largest = max((blob.sum() for blob in blobs(surprise)), default=0)
+    explained = bool(fit_db >= EXPLAINED_DB and largest <= _LARGEST_BLOB * view.size[0] ** 2)
     confidences = []
-    for item in graph.objects:
+    for item, misfit in zip(graph.objects, misfits(view.labels(graph).mask, surprise, len(graph.objects)), strict=True):
+        confidence = 1.0
         if item.id in margins:
-            confidences.append(1 / (1 + math.exp(-margins[item.id])))
+            confidence = 1 / (1 + math.exp(-margins[item.id]))
         elif item.id < len(detections):
-            confidences.append(detections[item.id].score * detections[item.id].chance_of(item))
-        else:
-            confidences.append(1.0)
+            confidence = detections[item.id].score * detections[item.id].chance_of(item)
+        confidences.append(confidence / (1 + (misfit / _EVEN_MISFIT) ** 4))
     return _parse(graph, confidences, fit_db, explained)
 
 

@@ -14,7 +14,7 @@ from sceneforge.jobs import fingerprint
 from sceneforge.parsing.detections import Detection, locate
 from sceneforge.parsing.fitting import Parse, fit_scene, score_scene
 from sceneforge.parsing.frames import Image, checked, resized, working_size
-from sceneforge.parsing.network import KIND, ParserConfig, ParserNet
+from sceneforge.parsing.network import KIND, Description, ParserConfig, ParserNet
 from sceneforge.parsing.world import World
 from sceneforge.scene.vocabulary import ATTRIBUTES
 
@@ -48,17 +48,28 @@ class Parser:
 
     def parse(self, image: Image, *, fast: bool = False, threads: int | None = None) -> Parse:
         """The scene of an (H, W, 3) uint8 image. `fast` skips render and compare."""
-        return self.explain(image, self.detect([image])[0], fast=fast, threads=threads)
+        return self.explain(image, self.detect([image], threads)[0], fast=fast, threads=threads)
 
     @torch.inference_mode()
-    def detect(self, images: Sequence[Image]) -> list[list[Detection]]:
+    def detect(self, images: Sequence[Image], threads: int | None = None) -> list[list[Detection]]:
         """Each image's detections, best first, doubtful ones included."""
         if not images:
             return []
         camera = self.network.world.camera
         scaled = [resized(image, working_size(camera, image.shape[1::-1])) for image in map(checked, images)]
-        boxes, scores, said = self.network([torch.tensor(image, device=self.device) for image in scaled])
-        width, words = scaled[0].shape[1], [self.world.vocabulary.words(name) for name in ATTRIBUTES]
+        slim = self.network.config.architecture.encoder == "slim"  # Too quick for threads, which stall a busy machine.
+        before = torch.get_num_threads()
+        torch.set_num_threads(1 if slim else threads or before)
+        try:
+            boxes, scores, said = self.network([torch.tensor(image, device=self.device) for image in scaled])
+            return self._detections(boxes, scores, said, scaled[0].shape[1])
+        finally:
+            torch.set_num_threads(before)
+
+    def _detections(
+        self, boxes: list[torch.Tensor], scores: list[torch.Tensor], said: Description, width: int
+    ) -> list[list[Detection]]:
+        words = [self.world.vocabulary.words(name) for name in ATTRIBUTES]
         chances = zip(
             *(logits[:, used].softmax(1).tolist() for logits, used in zip(said.logits, self._columns, strict=True)),
             strict=True,

@@ -36,8 +36,8 @@ def blobs(surprise: Floats) -> list[Region]:
 
 def likely_colors(pixels: Floats, vocabulary: Vocabulary) -> list[str]:
     """The colours, by how well some brightness of each matches the median of (n, 3) sRGB pixels."""
-    albedos = np.array(list(vocabulary.colors.values()), np.float32) / 255
-    shades = to_srgb(albedos[:, None] * np.geomspace(0.06, 0.6, 24, dtype=np.float32)[:, None] + 0.003)
+    albedos = np.array(list(vocabulary.colors.values())) / 255
+    shades = to_srgb((albedos[:, None] * np.geomspace(0.06, 0.6, 24)[:, None] + 0.003).astype(np.float32))
     errors = np.square(shades - np.median(pixels, axis=0)).sum(axis=2).min(axis=1)
     return [vocabulary.words("color")[index] for index in np.argsort(errors)]
 

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-import cv2
 import numpy as np
 from msgspec.structs import replace
 
 from sceneforge.parsing.descent import polish
 from sceneforge.parsing.detections import Detection, is_supported, placed
+from sceneforge.parsing.frames import resized
 from sceneforge.parsing.proposals import WRONG, Region, blobs, collides, guesses, likely_colors, turned
-from sceneforge.parsing.views import SKETCH, STUDY, View, crop
+from sceneforge.parsing.views import SKETCH, STUDY, View, crop, misfits
 from sceneforge.parsing.world import yaw_folds
 from sceneforge.scene.graph import ParseGraph, SceneObject
 from sceneforge.scene.solids import Floats
@@ -56,12 +56,9 @@ class Search:
         return self.graph
 
     def _adopt(self, graph: ParseGraph, render: Floats) -> None:
-        """`misfits` has the mean surprise on and just round each object, and is large for one that is out of sight."""
         self.graph, self.surprise, self._rough = graph, self.fine.surprise(render), None
-        self._owners, count = self.fine.labels(graph).mask, len(graph.objects) + 1
-        owners = np.where(self._owners, self._owners, cv2.dilate(self._owners, np.ones((3, 3), np.uint8))).ravel()
-        means = (np.bincount(owners, self.surprise.ravel(), count) + 30) / (np.bincount(owners, None, count) + 10)
-        self.misfits = {item.id: float(mean) for item, mean in zip(graph.objects, means[1:], strict=True)}
+        self._owners, ids = self.fine.labels(graph).mask, [item.id for item in graph.objects]
+        self.misfits = dict(zip(ids, misfits(self._owners, self.surprise, len(ids)), strict=True))
 
     def _examine(self, identity: int, suspect: bool) -> None:
         """Try the detector's other readings of an object and, if it fits badly, every likely one."""
@@ -105,9 +102,7 @@ class Search:
         return self._choose(None, options)
 
     def _guesses(self, graph: ParseGraph, blob: Region, surprise: Floats, identity: int) -> list[SceneObject]:
-        small, shrunk = (
-            cv2.resize(part, self.coarse.size, interpolation=cv2.INTER_AREA) for part in (blob.astype("f4"), surprise)
-        )
+        small, shrunk = (resized(part, self.coarse.size) for part in (blob.astype(np.float32), surprise))
         self._trials += 5
         return guesses(self.coarse, graph, small >= 0.5 * small.max(), shrunk, identity)
 
@@ -196,8 +191,8 @@ class Search:
         tops = {0.0, *(round(other.position[2] + other.half_extents[2], 6) for other in others.objects)}
         for floor in sorted(tops - {round(item.position[2] - item.half_extents[2], 6)}):
             for size in vocabulary.sizes:
-                resized = replace(item, size=size, half_extents=vocabulary.half_extents(size))
-                yield from (new for new in self._on_floor(resized, floor) if is_supported(new, others))
+                sized = replace(item, size=size, half_extents=vocabulary.half_extents(size))
+                yield from (new for new in self._on_floor(sized, floor) if is_supported(new, others))
 
     def _on_floor(self, item: SceneObject, floor: float) -> Iterator[SceneObject]:
         camera = self.graph.camera

@@ -1,11 +1,14 @@
 """The image at one resolution, and a scene's render beside it."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from sceneforge.parsing.frames import Image, resized
+from sceneforge.parsing.sums import mean_square
 from sceneforge.scene.graph import ParseGraph, SceneObject
 from sceneforge.scene.solids import Floats
 from sceneforge.scene.truth import GroundTruth
@@ -17,7 +20,6 @@ STUDY = Quality(16, 12, 32, 32, 8, 16, 1)  # Enough to tell hypotheses apart.
 
 _FLAT_ERROR = 3.0  # The levels by which a right scene's render is off where the image is flat,
 _EDGE_ERROR = 0.25  # and the share of the image's gradient by which it is off at an edge.
-_THIRDS = np.full(3, 1 / 3, np.float32)
 
 
 class View:
@@ -28,12 +30,14 @@ class View:
         self.size = width, max(round(image.shape[0] * width / image.shape[1]), 1)
         huge = image.shape[1] > 4 * width  # Not worth its memory in floating point.
         self.target: Floats = resized((resized(image, self.size) if huge else image).astype(np.float32), self.size)
-        self._contrast = mean_square(cv2.morphologyEx(self.target, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))) / 4
+        self._contrast = (
+            mean_square(np.asarray(cv2.morphologyEx(self.target, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))) / 4
+        )
         self._variance = self.variance(_EDGE_ERROR)
 
     def variance(self, edge_error: float) -> Floats:
         """The squared error to expect of each pixel, if edges are off by this share of the image's gradient."""
-        return _FLAT_ERROR**2 + edge_error**2 * self._contrast
+        return self._contrast * np.float32(edge_error**2) + np.float32(_FLAT_ERROR**2)
 
     def framed(self, graph: ParseGraph) -> ParseGraph:
         return replace(graph, camera=graph.camera.resized(self.size))
@@ -64,10 +68,13 @@ class View:
         return (left, top, right - left, bottom - top) if right > left and bottom > top else None
 
 
+def misfits(owners: NDArray[Any], surprise: Floats, count: int) -> list[float]:
+    """The mean surprise on and just round each of the `count` objects of a mask; large for one that is out of sight."""
+    owners = np.where(owners, owners, cv2.dilate(owners, np.ones((3, 3), np.uint8))).ravel()
+    return ((np.bincount(owners, surprise.ravel(), count + 1) + 30) / (np.bincount(owners, None, count + 1) + 10))[
+        1:
+    ].tolist()
+
+
 def crop(window: Window | None) -> tuple[slice, ...]:
     return (slice(window[1], window[1] + window[3]), slice(window[0], window[0] + window[2])) if window else ()
-
-
-def mean_square(errors: NDArray[np.generic]) -> Floats:
-    """The mean over the three channels of their squares."""
-    return (np.square(errors).reshape(-1, 3) @ _THIRDS).reshape(errors.shape[:-1])

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from sceneforge.errors import SceneforgeError
 from sceneforge.parsing import fit_scene
 from sceneforge.parsing.moves import LAMPS, moved, no_step, objects_start, orbit_of
+from sceneforge.parsing.sums import mean_square, products
 from sceneforge.scene.defaults import compose, default_camera
 from sceneforge.tracer import trace
 
@@ -78,3 +79,10 @@ def test_other_arrays_are_refused(scene, bad):
 def test_fitting_needs_no_torch():
     code = "import sys; from sceneforge.parsing import Parse, fit_scene; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@given(st.integers(0, 3), st.integers(1, 3), st.integers(0, 900))
+def test_sums_agree_with_numpy(rows, columns, pixels):
+    a, b = (np.random.default_rng(n).normal(size=(n, pixels, 3)).astype(np.float32) for n in (rows, columns))
+    assert np.allclose(products(a, b), np.einsum("ipc,jpc->ij", a, b), rtol=1e-4, atol=1e-3)
+    assert np.allclose(mean_square(b), np.square(b).mean(axis=2))
