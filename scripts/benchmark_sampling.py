@@ -66,10 +66,8 @@ def main() -> None:
         found, seconds = map(float, subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
         ours, theirs = rate(Sampler(chained(*case, 0), seed=0), 1), max(found, 1) / seconds
         peer = f"{theirs:,.1f}" if found else f"none in {seconds:.0f} s"
-        print(
-            f"| {' | '.join(map(str, case))} | {peer} | {ours:,.0f} | {'' if found else 'over '}{ours / theirs:,.0f}x |",
-            flush=True,
-        )
+        ratio = f"{'' if found else 'over '}{ours / theirs:,.0f}x"
+        print(f"| {' | '.join(map(str, case))} | {peer} | {ours:,.0f} | {ratio} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -56,9 +56,8 @@ def main() -> None:
             noisy = replace(graph, objects=tuple(objects[k] for k in rng.permutation(len(objects))), derivation=None)
             tree = rederive(grammar, noisy, noise).derivation
             hits += tree is not None and graph.derivation is not None and unordered(tree) == unordered(graph.derivation)
-        print(
-            f"| `{name}` | {noise} | {count:,} | {hits / count:.1%} | {(time.process_time() - start) / count * 1e3:.1f} |"
-        )
+        each = (time.process_time() - start) / count * 1e3
+        print(f"| `{name}` | {noise} | {count:,} | {hits / count:.1%} | {each:.1f} |")
 
 
 if __name__ == "__main__":

@@ -77,9 +77,8 @@ def main() -> None:
     for name, in_image in (("Random boxes in the image", True), ("Random places in the region", False)):
         both = [*held_out, *(random_boxes(graph, rng, in_image) for graph in held_out)]
         scores = np.maximum([score.log_probability for score in score_scenes(learned, both)], -1e9)
-        print(
-            f"| {name} | the learned grammar's score | {roc_auc_score(np.arange(len(both)) < len(held_out), scores):.3f} |"
-        )
+        auc = roc_auc_score(np.arange(len(both)) < len(held_out), scores)
+        print(f"| {name} | the learned grammar's score | {auc:.3f} |")
 
 
 if __name__ == "__main__":

@@ -35,7 +35,8 @@ class Scores:
             yield f"{'scene':{width}} {'log p':>9} " + " ".join(f"{term:>10}" for term in terms) + "  violates"
         for name, found in zip(names, self.scores, strict=True):
             cells = " ".join(f"{round(value, 2) + 0.0:10.2f}" for value in found.terms.values())
-            yield f"{name:{width}} {found.log_probability:9.2f} {cells}  {'; '.join(map(str, found.violations))}".rstrip()
+            faults = "; ".join(map(str, found.violations))
+            yield f"{name:{width}} {found.log_probability:9.2f} {cells}  {faults}".rstrip()
         finite = [found.log_probability for found in self.scores if math.isfinite(found.log_probability)]
         broken = Counter(kind for found in self.scores for kind in {fault.kind for fault in found.violations})
         if finite:

@@ -1,7 +1,8 @@
 """Compiled: the Metropolis-Hastings chain over layouts.
 
-A move shifts, turns or lifts one object, or swaps two, and carries along whatever follows them. Each proposal is
-symmetric and keeps volume, so it is accepted with probability exp(-change of energy) if no requirement breaks.
+A move shifts, turns or lifts one object, or swaps two, and carries along whatever follows them; one more in each
+sweep shifts them all. Each proposal is symmetric and keeps volume, so it is accepted with probability
+exp(-change of energy) if no requirement breaks.
 The same moves, annealed on the size of the faults, find the valid layout that the chain starts from.
 """
 
@@ -9,15 +10,25 @@ import math
 
 from sceneforge.grammar.clauses import enlist, unmet
 from sceneforge.grammar.derive import room
-from sceneforge.grammar.energy import aim, boxes_meet, camera_energy, energy, hidden_share, local_fault, show
+from sceneforge.grammar.energy import (
+    aim,
+    boxes_meet,
+    camera_energy,
+    energy,
+    hidden_share,
+    local_fault,
+    own_faults,
+    show,
+)
 from sceneforge.grammar.records import HIDDEN, PLACED, STUCK, Arrays, Record, Table, exponential, uniform
 from sceneforge.scene.compiled import device, kernel
 
 # The cumulative shares of the moves; the rest are swaps.
-_JUMP, _WALK, _TURN = 0.4, 0.72, 0.86
+_JUMP, _SLIDE, _WALK, _TURN = 0.15, 0.55, 0.7, 0.8
 
 # The search for a valid layout gives up after this many sweeps, or fewer where a sweep tests many pairs.
 _PATIENCE, _PAIR_BUDGET = 2000, 20_000_000
+_USUAL = 7  # A chain's length is given for this many objects. Fewer mix sooner, and more mix later.
 
 
 @device
@@ -31,6 +42,12 @@ def _queue(items: Table, first: int, second: int) -> int:
         if item.parent >= 0 and items[item.parent].moved:
             items[count].queue, item.moved = items[k].order, True
             count += 1
+    _remember(items, count)
+    return count
+
+
+@device
+def _remember(items: Table, count: int) -> None:
     for k in range(count):
         item = items[items[k].queue]
         item.old_x, item.old_y, item.old_z, item.old_lift, item.old_sight = (
@@ -41,7 +58,20 @@ def _queue(items: Table, first: int, second: int) -> int:
             item.sight,
         )
         item.old_yaw, item.old_cos, item.old_sin = item.yaw, item.cos, item.sin
-    return count
+
+
+@device
+def _shift_all(law: Record, scene: Record, items: Table) -> int:
+    """Queue all items and move them by one step. Single moves are slow to shift a crowd's centre."""
+    step = (law.high_x - law.low_x + law.high_y - law.low_y) / 2 / len(items) * (0.3 + uniform(scene))
+    x, y = step * (2 * uniform(scene) - 1), step * (2 * uniform(scene) - 1)
+    x, y = (x, 0.0) if uniform(scene) < 0.5 else (0.0, y)
+    for i in range(len(items)):
+        items[i].queue, items[i].moved = i, True
+    _remember(items, len(items))
+    for i in range(len(items)):
+        items[i].x, items[i].y = items[i].x + x, items[i].y + y
+    return len(items)
 
 
 @device
@@ -60,10 +90,18 @@ def _propose(law: Record, scene: Record, items: Table, i: int, j: int, count: in
     item, u, v = items[i], 2 * uniform(scene) - 1, 2 * uniform(scene) - 1
     x, y, half_x, half_y = room(law, items, item)
     scale = 1 / (1 << int(6 * uniform(scene)))  # Steps of all sizes, so that nothing needs tuning.
+    # Margins and relations bind along right and front, so a move along just one of them is accepted more often.
+    cos, sin = (items[item.anchor].cos, items[item.anchor].sin) if item.anchor >= 0 else (law.right_x, law.right_y)
+    cos, sin = (cos, sin) if v < 0 else (sin, -cos)
     if j != i:
-        item.x, item.y, items[j].x, items[j].y = items[j].x, items[j].y, item.x, item.y
+        x, y = items[j].x - item.x, items[j].y - item.y
+        x, y = (x, y) if u < -0.4 else ((x * cos + y * sin) * cos, (x * cos + y * sin) * sin)
+        item.x, item.y, items[j].x, items[j].y = item.x + x, item.y + y, items[j].x - x, items[j].y - y
     elif move < _JUMP:
         item.x, item.y = x + half_x * u, y + half_y * v
+    elif move < _SLIDE:
+        step = u * max(half_x, half_y) * (1.5 if abs(v) < 0.5 else scale / 2)
+        item.x, item.y = item.x + step * cos, item.y + step * sin
     elif _WALK <= move < _TURN and item.yaw_span > 0:
         zero = item.yaw_low + (items[item.anchor].yaw if item.anchor >= 0 else 0.0)
         item.yaw = zero + ((item.yaw - zero) % math.tau + item.yaw_span * scale * u) % item.yaw_span
@@ -92,7 +130,7 @@ def _propose(law: Record, scene: Record, items: Table, i: int, j: int, count: in
 def _partner(scene: Record, items: Table, i: int, move: float) -> int:
     """The item that i swaps places with, or i itself."""
     j = int(uniform(scene) * len(items)) if move >= _TURN else i
-    return j if items[j].parent == items[i].parent and not items[j].fixed else i
+    return j if items[j].parent == items[i].parent and items[j].anchor == items[i].anchor and not items[j].fixed else i
 
 
 @device
@@ -162,18 +200,25 @@ def run_chains(
         if scene.status == STUCK:
             continue
 
+        free = len(items) > 1
         for i in range(len(items)):
+            free &= not items[i].fixed
             items[i].sight = camera_energy(law, view, items[i])
         current = energy(law, items, links)
-        for _ in range(sweeps):
-            for i in range(len(items)):
-                if items[i].fixed:
+        for _ in range(math.ceil(sweeps * min(max(len(items) / _USUAL, 0.75) ** 3, 3.0))):
+            for i in range(len(items) + free):
+                if i == len(items):
+                    count, accept = _shift_all(law, scene, items), True
+                    for k in range(count):
+                        accept &= own_faults(law, items, items[k])[0] == 0
+                elif items[i].fixed:
                     continue
-                move = uniform(scene)
-                j = _partner(scene, items, i, move)
-                count = _queue(items, i, j)
-                _propose(law, scene, items, i, j, count, move)
-                accept = local_fault(law, items, links, count, 0.0) == 0
+                else:
+                    move = uniform(scene)
+                    j = _partner(scene, items, i, move)
+                    count = _queue(items, i, j)
+                    _propose(law, scene, items, i, j, count, move)
+                    accept = local_fault(law, items, links, count, 0.0) == 0
                 if accept:
                     for k in range(count):
                         items[items[k].queue].sight = camera_energy(law, view, items[items[k].queue])

@@ -88,6 +88,8 @@ def _costs(law: Record, clauses: Table, slots: Table, items: Table, c: int, blin
                 step = 0.0
                 if not blind:
                     step = shortfall(clause.kind, clause.distance, a, items[other.index], law.right_x, law.right_y)
+                    if clause.band and a.support == items[other.index].support:
+                        step = max(step, -step - clause.band)
                 slot.cost = min(slot.cost, max(step, 0.0) + other.cost)
         if clause.extreme >= 0 and slot.cost == 0:
             furthest = max(furthest, along(clause.extreme, a.x, a.y, law.right_x, law.right_y))

@@ -95,8 +95,8 @@ def _group_move(scene: Record, tree: Arrays, trace: Table, path: Table) -> tuple
         if nodes[path[k]].kind != OBJECT:
             v, rank = path[k] if rank == 0 else v, rank - 1
     node, move, which, count = nodes[v], uniform(scene), uniform(scene), trace[v].choice
-    if move < 0.25 and node.kind == REPEAT and count > 1:
-        stride = nodes[v + 1].end - v - 1
+    if move < 0.25 and node.kind == REPEAT:
+        stride = nodes[v + 1].end - v - 1 if count > 1 else 0
         return v, TURN, v + 1 + stride * int(which * count), v + 1 + stride * (count - 1)  # A group's TURN is idle.
     if 0.25 <= move < 0.35 and node.stop_link > node.first_link:
         return tree[1][node.first_link + int(which * (node.stop_link - node.first_link))].subject, STAND, v, v

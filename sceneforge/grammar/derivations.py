@@ -258,7 +258,7 @@ class Parser:
         first, score = parse.ends[0], parse.score
         anchor = self.bodies[first]
         score += sum(self._holds(*link, (anchor.cos, anchor.sin)) for link in parse.waiting)
-        for i in _members(parse.used):
+        for i in parse.ends[1:]:
             excess = math.dist(self.bodies[i][:2], anchor[:2]) - radius
             score += self._floored(log_below(excess, math.hypot(self.sigmas[i], self.sigmas[first])))
         gain = (len(parse.ends) - 1) * max(math.log(self.area / (math.pi * radius**2)), 0.0)

@@ -96,8 +96,9 @@ SCENE = _record(
 )
 
 # One object phrase of a condition, whose candidates fill a row of slots. `reference` and `test` are earlier clauses or
-# -1, and `least` is -1 unless the clause is a whole condition.
-CLAUSE = _record("distance", "bits id kind reference extreme test least most size missing", "negated spatial")
+# -1, and `least` is -1 unless the clause is a whole condition. With a `band`, a relation holds only
+# that close to its limit.
+CLAUSE = _record("distance band", "bits id kind reference extreme test least most size missing", "negated spatial")
 SLOT = _record("cost", "index")
 
 for _plain in (

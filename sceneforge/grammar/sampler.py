@@ -23,10 +23,10 @@ from sceneforge.grammar.records import PLACED, STUCK, Table
 from sceneforge.grammar.tables import tables_of
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.phrases import Condition, parse_conditions
-from sceneforge.scene.relations import BEHIND
+from sceneforge.scene.relations import BEHIND, NEAR
 
-# A sweep proposes one move for each object. Relations, conditions and users' terms make a chain mix more slowly.
-PLAIN_SWEEPS, RELATED_SWEEPS, LIKE_SWEEPS = 40, 120, 600
+# A sweep proposes one move for each object. Relations slow a chain's mixing; frames, heights and users' terms more so.
+PLAIN_SWEEPS, RELATED_SWEEPS, SLOW_SWEEPS, LIKE_SWEEPS = 30, 50, 120, 300
 
 METHODS = ("auto", "rejection", "chain")
 
@@ -91,11 +91,15 @@ class Sampler:
 
     @property
     def sweeps(self) -> int:
-        """The length of each scene's chain."""
+        """The length of the chain of a scene with seven objects. It goes with the cube of their number, up to triple."""
         if self._own_sweeps is not None:
             return self._own_sweeps
-        related = tables_of(self.grammar).related or self.grammar.terms or not self.grammar.require.rest
-        return LIKE_SWEEPS if self._templates else RELATED_SWEEPS if related or self._in_chain else PLAIN_SWEEPS
+        tables = tables_of(self.grammar)
+        if self._templates:
+            return LIKE_SWEEPS
+        if tables.nodes["radius"].any() or self.grammar.terms or not self.grammar.require.rest:
+            return SLOW_SWEEPS
+        return RELATED_SWEEPS if tables.related or self._in_chain else PLAIN_SWEEPS
 
     @property
     def chain_clauses(self) -> Table:
@@ -137,8 +141,9 @@ class Sampler:
             self._templates.fill(batch, todo, start, clauses)
         elif self._conditions:
             rows, slots = batch.scratch(clauses.rows)[:2]
-            # The margin keeps objects apart along both directions, which free positions have to imitate.
+            # Margin and gap keep objects apart, which the free positions of a derivation have to imitate.
             rows["distance"][(rows["kind"] <= BEHIND) & (rows["distance"] <= self.grammar.require.margin)] = 0
+            rows["band"] = np.where(rows["kind"] == NEAR, np.maximum(rows["distance"] - self.grammar.require.gap, 0), 0)
             bits = clauses.word_bits, clauses.node_bits, clauses.plain_bits
             effort = self._tries, _VISITS_AN_OBJECT * min(max(tables.root.objects, 5), 100), _PATIENCE
             derive_where(
