@@ -17,7 +17,8 @@ from sceneforge.parsing.views import STUDY, View, crop
 from sceneforge.scene.graph import ParseGraph, SceneObject
 from sceneforge.tracer.render import Window
 
-_WIDTH_PX = 480
+_WIDTH_PX = 480  # A wider image is shrunk, but its smallest objects keep an ample half extent.
+_AMPLE_HALF_PX, _LEAST_HALF_PX = 15, 6.5
 # A pixel is wrong beyond so many levels. Metal mirrors more than the tracer models, and throws light round itself.
 _WRONG, _WRONG_ON_METAL, _BRIGHTER_NEAR_METAL, _GLARING = 10, 24, 64, 40
 _METAL_REACH = 1 / 16  # In image widths.
@@ -32,7 +33,10 @@ def shortfall(image: Image, render: Image, graph: ParseGraph, min_psnr: float) -
     """Why `render`, the image of `graph`, must not stand for `image`; None if it may."""
     if (db := psnr(image, render)) < min_psnr:
         return too_far(db, min_psnr)
-    view, width = View(image, _WIDTH_PX), image.shape[1]
+    width, (thinnest, shortest) = image.shape[1], _smallest_px(graph)
+    if shortest < _LEAST_HALF_PX:
+        return "the image is too small to be sure that no object is missed"
+    view = View(image, max(_WIDTH_PX, round(width * _AMPLE_HALF_PX / thinnest)))
     image, render = resized(image, view.size), resized(render, view.size)
     brighter, darker = _excess(image, render), _excess(render, image)
     labels = view.labels(graph)
@@ -50,6 +54,13 @@ def shortfall(image: Image, render: Image, graph: ParseGraph, min_psnr: float) -
 
 def too_far(db: float, min_psnr: float) -> str:
     return f"the nearest scene reaches {db:.1f} dB, below {min_psnr:g}"
+
+
+def _smallest_px(graph: ParseGraph) -> tuple[float, float]:
+    """The least half width and half length that the vocabulary allows an object, in pixels at the camera's target."""
+    halves = np.sort([graph.vocabulary.half_extents(size) for size in graph.vocabulary.sizes]).min(axis=0)
+    _, width, length = halves * graph.camera.focal_px / math.dist(graph.camera.position, graph.camera.target)
+    return float(width), float(length)
 
 
 def _excess(first: Image, second: Image) -> Image:
@@ -70,9 +81,7 @@ def _unexplained(
     wrong = darker > np.where(metal, _WRONG_ON_METAL, _WRONG)
     wrong |= brighter > np.where(near, _BRIGHTER_NEAR_METAL, _WRONG)
     glaring = wrong & (np.maximum(brighter, darker) > _GLARING) & (cv2.dilate(metal, _NEIGHBOURS) == 0)
-    smallest = min(sorted(vocabulary.half_extents(size))[1] for size in vocabulary.sizes)
-    side = max(round(_PATCH_SIDE * smallest * camera.focal_px / math.dist(camera.position, camera.target)), 5)
-    side = min(side, _SPECK_SIDE)
+    side = min(max(round(_PATCH_SIDE * _smallest_px(graph)[0]), 4), _SPECK_SIDE)
     for pixels, reach, most in ((wrong, side, _PATCH_SHARE * side**2), (glaring, _SPECK_SIDE, _SPECK_PIXELS)):
         counts = cv2.boxFilter(pixels.view(np.uint8), -1, (reach, reach), normalize=False)
         _, peak, _, (column, row) = cv2.minMaxLoc(counts)

@@ -139,7 +139,9 @@ def compress(
 
 
 def _store_images(job: Job, alone: bool, left_out: tuple[Path, ...]) -> Compressed:
-    decibels, fallbacks, unreadable = [], [], []
+    decibels: list[float] = []
+    fallbacks: list[str] = []
+    unreadable: list[str] = []
     for outcome in _outcomes(job):
         decibels += [outcome.psnr_db] if outcome.member else []
         if outcome.remark:

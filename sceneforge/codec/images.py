@@ -80,11 +80,11 @@ def compress_image(
         except (OverflowError, SceneforgeError):
             return _as_picture(image, min_psnr, "the nearest scene is out of bounds")
         assert stored.graph
-        if not (reason := shortfall(image, render, stored.graph, min_psnr)):
+        if (reason := shortfall(image, render, stored.graph, min_psnr)) is None:
             return stored
         if not min(min_psnr - 1, _ROUNDING_SHOWS_DB) <= stored.psnr_db < min_psnr:
             break
-    return _as_picture(image, min_psnr, reason)
+    return _as_picture(image, min_psnr, str(reason))
 
 
 def as_scene(

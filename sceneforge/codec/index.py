@@ -18,6 +18,7 @@ from sceneforge.formats.scene_writer import encode_json
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.graph import Derivation, ParseGraph, Relation, SceneObject
 from sceneforge.scene.values import MAX_OBJECTS, Length, Point, Side
+from sceneforge.scene.vocabulary import ATTRIBUTES
 
 LENGTH_BYTES = 8
 
@@ -148,11 +149,11 @@ def geometry_of(graph: ParseGraph) -> Geometry:
 def exact_graph(geometry: Geometry, world: World) -> ParseGraph:
     vocabulary, objects = world.vocabulary, []
     for index, solid in enumerate(geometry.objects):
-        words = {"size": solid.size, "color": solid.color, "material": solid.material, "shape": solid.shape}
-        for attribute, word in words.items():
+        words = solid.size, solid.color, solid.material, solid.shape
+        for attribute, word in zip(ATTRIBUTES, words, strict=True):
             vocabulary.require(attribute, word)
         half = solid.half_extents or vocabulary.half_extents(solid.size)
-        objects.append(SceneObject(index, **words, position=solid.position, half_extents=half, yaw_rad=solid.yaw_rad))
+        objects.append(SceneObject(index, *words, solid.position, half, solid.yaw_rad))
     return ParseGraph(
         objects=tuple(objects),
         camera=Camera(geometry.eye, world.target, geometry.size, world.focal),

@@ -8,6 +8,7 @@ from sceneforge.codec import compress_image, decompress_graph, decompress_image,
 from sceneforge.codec.archive import sized
 from sceneforge.errors import SceneforgeError
 from sceneforge.formats import find_images, read_image
+from sceneforge.grammar import Sampler, load_grammar
 from sceneforge.metrics import psnr
 from sceneforge.scene.defaults import compose
 from sceneforge.tracer import trace
@@ -50,6 +51,19 @@ def test_a_thin_mark_on_the_image_is_not_lost(scene, image):
 def test_other_sizes_come_back_at_their_own(scene, size):
     stored = compress_image(trace(sized(scene, size)), graph=scene)
     assert stored.graph.camera.size == size and stored.psnr_db > 48
+
+
+def test_a_thumbnail_could_hide_an_object_so_it_is_stored_as_a_picture(scene):
+    assert "too small" in compress_image(trace(sized(scene, (120, 80))), graph=scene).fallback
+
+
+def test_a_custom_vocabulary_is_stored_and_its_thinnest_object_is_missed_if_absent():
+    (graph,) = Sampler(load_grammar("table-setting"), seed=0).scenes(0, 1)
+    stored = compress_image(image := trace(graph), graph=graph)
+    assert decompress_graph(stored.data).vocabulary == graph.vocabulary and stored.psnr_db > 48
+    fork = next(item for item in graph.objects if item.size == "slim")
+    without = replace(graph, objects=tuple(item for item in graph.objects if item is not fork))
+    assert "does not explain" in compress_image(image, graph=without).fallback
 
 
 @pytest.mark.parametrize("min_psnr", [0, 33, 45, math.inf])

@@ -79,7 +79,8 @@ def decompress(
             shown = stored if stored and stored.isprintable() else ascii(stored or "")
             print(number, "scene" if archive.has_graph(number) else "picture", shown, sep="\t")
         return
-    done = codec.decompress(progress=not options.pop("quiet"), **options | {"size": parse_size("--size", size)})
+    options["size"] = parse_size("--size", size)
+    done = codec.decompress(progress=not options.pop("quiet"), **options)
     _warn([f"{stored}: is stored as an ordinary picture, so it has no scene" for stored in done.without_scene])
     if not quiet:
         print(f"{_count(done.count, done.unit)} in {done.path}")
