@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations, islice
 from random import Random
@@ -12,7 +12,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from sceneforge import grammar as grammars
-from sceneforge.editing.history import History
+from sceneforge.editing.history import History, changed_ids
+from sceneforge.editing.laws import GrammarSource, recorded_grammar
 from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.grammar import Grammar
 from sceneforge.grammar.model import FULL_TURN
@@ -60,6 +61,12 @@ class RandomEdits:
     def settings(self) -> dict[str, Any]:
         return {"pairs": list(self.kinds)}
 
+    def grammar_for(self, info: Mapping[str, Any], given: GrammarSource | None) -> Grammar:
+        """The grammar of a scene file with this `info`. A guess could let in what the set was built to lack."""
+        if (grammar := recorded_grammar(info) if given is None else grammars.load_grammar(given)) is None:
+            raise SceneforgeError("pairs need the grammar that edited scenes must fit; name it, as in --grammar clevr")
+        return grammar
+
     def draw(
         self,
         graph: ParseGraph,
@@ -86,12 +93,6 @@ class RandomEdits:
                     after = done.graph if graph.derivation else replace(done.graph, derivation=None)
                     return Counterfactual(kind, "; ".join(done.steps), ids, after)
         return None
-
-
-def changed_ids(before: ParseGraph, after: ParseGraph) -> tuple[int, ...]:
-    """The objects that were added, removed or changed."""
-    old, new = ({item.id: item for item in graph.objects} for graph in (before, after))
-    return tuple(number for number in sorted(old | new) if old.get(number) != new.get(number))
 
 
 def _producible(grammar: Grammar, graph: ParseGraph, kind: str) -> bool:

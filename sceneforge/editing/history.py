@@ -112,6 +112,12 @@ def edit_graph(
     return History.of(graph, grammar, seed=seed, strict=strict).run(script).graph
 
 
+def changed_ids(before: ParseGraph, after: ParseGraph) -> tuple[int, ...]:
+    """The objects that were added, removed or changed."""
+    old, new = ({item.id: item for item in graph.objects} for graph in (before, after))
+    return tuple(number for number in sorted(old | new) if old.get(number) != new.get(number))
+
+
 def _destination(graph: ParseGraph, head: int, place: Place) -> operations.Spot | None:
     if place.point:
         return place.point[0], place.point[1]

@@ -2,11 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -60,14 +61,25 @@ class Laws:
     ) -> ParseGraph:
         """The graph with the objects, as one body, at a place drawn from the energy."""
         grammar = self.grammar
+        if relation and relation[0] == "aligned" and not self.strict:
+            grammar = _without(grammar, "margin")  # A margin is there to keep objects out of line.
         if relation or not (self.derives and graph.derivation and grammars.can_produce(grammar, graph)):
             graph = replace(graph, derivation=None)  # The groups' own relations would contradict the step.
         with suppress(SceneforgeError):
             return grammars.resample(grammar, graph, ids, seed=seed, relation=relation, rigid=True, turn=turn)
         others = replace(graph, objects=tuple(item for item in graph.objects if item.id not in ids), derivation=None)
         if any(fault.kind == "pixels" for fault in grammars.violations(grammar, others)):
-            grammar = _blind(grammar)  # No place could show an object that is hidden already.
+            grammar = _without(grammar, "pixels")  # No place could show an object that is hidden already.
         return grammars.resample(grammar, graph, ids, seed=seed + 1, relation=relation, rigid=True, turn=turn)
+
+
+def recorded_grammar(info: Mapping[str, Any]) -> Grammar | None:
+    """The grammar that a scene file says it was made with, if that is a bundled one."""
+    section = info.get("sceneforge") or {}
+    if (name := section.get("grammar")) not in grammars.bundled_grammars():
+        return None
+    grammar = grammars.load_grammar(name)
+    return grammar if section.get("grammar_digest") == grammar.digest else None
 
 
 @lru_cache(maxsize=64)
@@ -91,5 +103,5 @@ def _plain(vocabulary: Vocabulary, reach: int) -> Grammar:
 
 
 @lru_cache(maxsize=16)
-def _blind(grammar: Grammar) -> Grammar:
-    return dataclasses.replace(grammar, require=replace(grammar.require, pixels=0))
+def _without(grammar: Grammar, requirement: str) -> Grammar:
+    return dataclasses.replace(grammar, require=replace(grammar.require, **{requirement: 0}))
