@@ -24,9 +24,9 @@ def encode_picture(image: NDArray[np.uint8], kind: str, **options: Any) -> bytes
     return stream.getvalue()
 
 
-def encode_avif(image: NDArray[np.uint8], quality: int) -> bytes:
+def encode_avif(image: NDArray[np.uint8], quality: int, **options: Any) -> bytes:
     """With full-resolution colour, and on one thread, as the bytes would depend on the number."""
-    return encode_picture(image, "AVIF", quality=quality, subsampling="4:4:4", max_threads=1)
+    return encode_picture(image, "AVIF", quality=quality, subsampling="4:4:4", max_threads=1, **options)
 
 
 def ever_better_pictures(image: NDArray[np.uint8]) -> Iterator[tuple[str, bytes]]:

@@ -36,8 +36,8 @@ def _encode_jpeg(image: Image, quality: int) -> bytes:
 
 
 _PEERS: dict[str, tuple[Callable[[Image, int], bytes], tuple[int, ...]]] = {
-    "AVIF": (encode_avif, (5, 20, 35, 50, 65, 80)),
-    "WebP": (lambda image, quality: encode_picture(image, "WEBP", quality=quality, method=6), (5, 30, 60, 80, 90, 97)),
+    "AVIF": (partial(encode_avif, advanced={"tune": "psnr"}), (15, 35, 50, 65, 80, 92)),
+    "WebP": (lambda image, quality: encode_picture(image, "WEBP", quality=quality, method=6), (5, 40, 75, 90, 96, 100)),
     "JPEG": (_encode_jpeg, (15, 30, 50, 75, 90, 96)),
 }
 
