@@ -157,9 +157,14 @@ def _with_lamps(grammar: Grammar, scenes: Sequence[ParseGraph]) -> Grammar:
 
 
 def _bound_below(values: Table) -> float:
-    """A likely lower end of the values' distribution: as far below the least as the fifth least is above it."""
-    least = np.sort(values)[:5]
-    return math.floor(round((2 * least[0] - least[-1]) * 100, 3)) / 100 if len(least) == 5 else -math.inf
+    """A likely lower end of the values' distribution: the roundest number a little below the least of them.
+
+    "A little" is twice as far as the fifth least lies above it, so the bound tightens as the data grow.
+    """
+    if len(least := np.sort(values)[:5].tolist()) < 5:
+        return -math.inf
+    rounded = (math.floor((least[0] + 5e-6) * 10**digits) / 10**digits for digits in range(7))
+    return next(bound for bound in rounded if bound >= least[0] - 2 * (least[-1] - least[0]) - 1e-5)
 
 
 def _requirements(grammar: Grammar, scenes: Sequence[ParseGraph]) -> Requirements:

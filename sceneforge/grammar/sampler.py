@@ -91,7 +91,7 @@ class Sampler:
 
     @property
     def sweeps(self) -> int:
-        """The length of the chain of a scene with seven objects. It goes with the cube of their number, up to triple."""
+        """The length of a chain for seven objects. It goes with the cube of their number, up to three times this."""
         if self._own_sweeps is not None:
             return self._own_sweeps
         tables = tables_of(self.grammar)

@@ -43,6 +43,8 @@ class Term(NamedTuple):
 
         try:
             return int(_callback(self.function).address)
+        except KeyError as error:
+            raise SceneforgeError(f"Numba cannot compile the energy term {self.name!r}: no field {error}") from error
         except NumbaError as error:
             cause = next((line for line in str(error).splitlines() if line and "pipeline" not in line), "")
             raise SceneforgeError(f"Numba cannot compile the energy term {self.name!r}: {cause}") from error

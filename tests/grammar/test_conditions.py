@@ -25,7 +25,7 @@ def holds(grammar, scene, where):
         ("clevr", ["3 to 6 objects", "at most 2 cylinders", "red or blue cube", "every cube is metal"]),
         ("clevr", ["no cube left of sphere", "2 cubes and 2 spheres"]),
         ("clevr", ["every cube is behind a sphere near a cylinder", "cube", "leftmost object is not large"]),
-        ("towers", ["3 towers", "red sphere on blue cube", "no ball near a tower"]),
+        ("towers", ["3 towers", "red sphere on blue cube", "no tower near a tower"]),
         ("clevr-hans", ["class-3", "no cube"]),
     ],
 )

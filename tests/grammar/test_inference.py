@@ -65,7 +65,8 @@ def test_rival_derivations_are_weighed_with_their_normalisers():
     """Both explain the pair, and the one whose relation leaves less room explains it better."""
     grammar = parse_grammar(
         "rules:\n scene: {or: {free: 3, close: 1}, label: kind}\n free: {and: {a: a, b: b}}\n"
-        " close: {and: {a: a, b: b}, relations: [a near b within 0.5]}\n a: {object: {shape: ball, size: small, color: red}}\n"
+        " close: {and: {a: a, b: b}, relations: [a near b within 0.5]}\n"
+        " a: {object: {shape: ball, size: small, color: red}}\n"
         " b: {object: {shape: ball, size: small, color: blue}}\nrequire: {pixels: 0}\nenergy: {camera: 0}"
     )
     distance = np.hypot(*np.diff(np.random.default_rng(0).uniform(-3, 3, (2, 2, 400_000)), axis=0)[0])
@@ -111,7 +112,7 @@ def test_what_a_grammar_can_produce():
     assert can_produce(load_grammar("cogent-b"), scene) and not can_produce(a, scene)
     assert [can_produce_object(a, item) for item in scene.objects] == [False, True, True]
     (score,) = score_scenes(a, [scene])
-    assert score.log_probability == -math.inf and str(score.violations[0]) == f"no rule gives a {CUBE} (#0)"
+    assert score.log_probability == -math.inf and str(score.violations[-1]) == f"no rule gives a {CUBE} (#0)"
 
 
 @pytest.mark.parametrize("name", ["clevr", "towers", "table-setting", "clevr-hans"])

@@ -75,5 +75,5 @@ def test_one_small_scene_is_enough(objects):
 
 
 def test_scenes_outside_the_structure_are_refused():
-    with pytest.raises(SceneforgeError, match="cannot give .* no rule gives a"):
+    with pytest.raises(SceneforgeError, match=r"cannot give .* no rule gives a"):
         learn_grammar(bare(load_grammar("cogent-b"), 20), load_grammar("cogent-a"))

@@ -88,7 +88,7 @@ def test_a_mistake_names_its_line(old, new, message):
     [
         ("a0: &a0 [x, x]\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}, *a{k}]\n" for k in range(40)), "expands to more"),
         ("a: &a [*a]", "before the end of its anchor"),
-        ("a: " + "[" * 100_000, "levels deep"),
+        ("a: " + "[" * 100_000, "levels deep|nesting depth"),
         ("#" * 1_000_001, "at most 1,000,000 characters"),
         ("rules: {scene: {and: [scene], depth: 5}}", "never ends"),
         ("rules: {scene: {or: [{and: [scene, scene]}, {and: []}], depth: 40}}", "more than 100,000 nodes"),

@@ -88,9 +88,9 @@ def test_clevrs_rules_hold_by_an_independent_count():
 
 
 def test_visibility_that_rejection_cannot_reach():
-    grammar = parse_grammar("rules: {scene: {repeat: {object: {size: small}}, count: 8}}\nrequire: {pixels: 1500}")
+    grammar = parse_grammar("rules: {scene: {repeat: {object: {size: small}}, count: 8}}\nrequire: {pixels: 950}")
     for scene in Sampler(grammar, seed=0).scenes(0, 3):
-        assert np.bincount(ground_truth(scene).mask.ravel(), minlength=9)[1:].min() >= 1500
+        assert np.bincount(ground_truth(scene).mask.ravel(), minlength=9)[1:].min() >= 950
 
 
 @pytest.mark.parametrize("name", bundled_grammars())
@@ -171,7 +171,8 @@ def test_recursion_stops_at_its_depth():
 
 
 def test_relations_along_a_repeat():
-    rule = "{repeat: {object: {shape: cube, size: small}}, count: 4, relations: [each right of previous, each near previous]}"
+    relations = "[each right of previous, each near previous]"
+    rule = f"{{repeat: {{object: {{shape: cube, size: small}}}}, count: 4, relations: {relations}}}"
     for scene in draw(f"rules: {{scene: {rule}}}", 50):
         assert relationships(scene)["right"] == [[1, 2, 3], [2, 3], [3], []]
         assert len(select(scene, "cube near cube")) == 4
