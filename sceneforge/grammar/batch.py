@@ -8,6 +8,7 @@ from itertools import repeat
 import numpy as np
 from frozendict import frozendict
 from msgspec.structs import replace
+from numba import config
 
 from sceneforge.grammar.chain import run_chains
 from sceneforge.grammar.records import CLAUSE, HIDDEN, ITEM, LAW, LINK, SCENE, SLOT, TRACE, Arrays, Table
@@ -20,6 +21,8 @@ from sceneforge.scene.relations import BEHIND, RELATIONS, shortfall
 from sceneforge.scene.solids import COLUMNS
 
 NO_CLAUSES = np.zeros(0, CLAUSE)
+
+CORES: int = config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
 
 _BLIND_RUNS = 16  # Of a chain that ignores visibility, before one that watches it takes over.
 _BATCH_BYTES = 8_000_000
@@ -119,7 +122,7 @@ class Batch:
         places = (nominal + offsets * np.reshape(list(lamps.values()), (-1, 1))).tolist()
         paths = (tuple(path[:count]) for path, count in zip(self.paths.tolist(), scenes["nodes"].tolist(), strict=True))
         trees = [(origin.derivation, origin.extras) for origin in origins] or map(self.tables.derivation, paths)
-        relations = map(self.relations, self.everyone) if scenes["links"].any() else repeat(())
+        relations = map(self.relations, range(len(scenes))) if scenes["links"].any() else repeat(())
         everyone = self.objects()
         for k, origin in enumerate(origins):  # Their order and half extents may be their own.
             moved = {item.id: item for item in everyone[k]}

@@ -71,7 +71,8 @@ def fit_energy(grammar: Grammar, graphs: Sequence[ParseGraph]) -> Grammar:
 
 
 def _fit_weights(chains: _Chains, start: Table, rest: bool) -> Table:
-    law, weights, history = chains.law, start.copy(), []
+    law, weights = chains.law, start.copy()
+    history: list[Table] = []
     own = np.arange(len(start)) < len(ENERGY_TERMS)
     most = np.where(own, np.maximum(start, MOST_WEIGHT), np.inf)
     least, measured = np.where(own, _LEAST_WEIGHT, -np.inf), terms_of(chains.samples)

@@ -219,7 +219,7 @@ class Parser:
             kind = RELATIONS.index(stated.kind)
             if kind == ON and parts[a].used and parts[b].used:
                 terms = [self._stands(stated, i, parts[b].top[1]) for i in _members(parts[a].feet)]
-                fit, gain = map(sum, zip(*terms, strict=True))
+                fit, gain = map(math.fsum, zip(*terms, strict=True))
                 if stated.soft and fit <= FLOOR:
                     score -= self.grammar.energy.relation
                 else:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
-from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 import msgspec
 import yaml
@@ -14,9 +14,8 @@ MAX_CHARACTERS = 1_000_000
 MAX_NESTING = 64
 MAX_VALUES = 200_000  # With aliases written out.
 
-Target = TypeVar("Target")
-
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+_HINTS = {"\t": "indent with spaces, not tabs", "\xa0": "it has a no-break space here", "```": "remove the ``` lines"}
 _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "yes": True, "false": False, "no": False}
 
 
@@ -55,10 +54,10 @@ class Node(NamedTuple):
             raise self.error(f"{self.key or 'this'} needs a name here")
         return str(self.value).lower()
 
-    def convert(self, target: type[Target] | Any) -> Target:
+    def convert(self, target: Any) -> Any:
         """Validate with msgspec. A failure is traced down to the innermost value that causes it."""
         try:
-            return msgspec.convert(self.plain(), target)
+            return msgspec.convert(self.plain(), target, strict=False)
         except msgspec.ValidationError as error:
             for node, part in self._parts(target):
                 node.convert(part)
@@ -86,9 +85,9 @@ def read_document(text: str, source: str) -> Node:
         roots = [builder.node(next(events), "", 0) for event in events if isinstance(event, yaml.DocumentStartEvent)]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        tabbed = any("\t" in written for written in text.splitlines()[line : line + 1])
         start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        cause = "indent with spaces, not tabs" if tabbed else f"{error.problem}{start}"
+        written = "".join(text.splitlines()[max(line - 1, 0) : line + 1])
+        cause = next((hint for sign, hint in _HINTS.items() if sign in written), f"{error.problem}{start}")
         raise SceneforgeError(f"{source}, line {line + 1}: not valid YAML: {cause}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise SceneforgeError(f"{source}: not valid YAML: {str(error).splitlines()[0]}") from None

@@ -11,6 +11,7 @@ from frozendict import frozendict
 from msgspec import Meta
 
 from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.files import StrPath
 from sceneforge.grammar.document import MAX_CHARACTERS, Node, read_document
 from sceneforge.grammar.forms import forms_of
 from sceneforge.grammar.model import FORMAT_VERSION, MAX_GRID, Distance, Energy, Grammar, Requirements
@@ -42,7 +43,7 @@ def bundled_text(name: str) -> str:
     return files("sceneforge.grammar_specs").joinpath(f"{name}.yaml").read_text("utf-8")
 
 
-def load_grammar(source: str | Path | Grammar) -> Grammar:
+def load_grammar(source: StrPath | Grammar) -> Grammar:
     """The bundled grammar of this name, or the one in this file."""
     if isinstance(source, Grammar):
         return source
@@ -146,7 +147,8 @@ def _build(document: Node, name: str) -> Grammar:
 
 
 def _vocabulary(section: Node) -> Vocabulary:
-    vocabulary, seen = section.convert(Vocabulary), {}
+    vocabulary: Vocabulary = section.convert(Vocabulary)
+    seen: dict[str, str] = {}
     for attribute in ATTRIBUTES:
         table = section.value[f"{attribute}s"]
         if not 0 < len(table.value) <= MAX_WORDS:

@@ -29,7 +29,9 @@ def direction_posterior(
     graph: ParseGraph, sigmas: Sequence[float], weight: float, seed: int
 ) -> tuple[tuple[Relation, ...], dict[Relation, float]]:
     """The jointly most probable relations of the four directions, and each possible relation's probability."""
-    rng, best, chances = np.random.default_rng(seed), [], {}
+    rng = np.random.default_rng(seed)
+    best: list[Relation] = []
+    chances: dict[Relation, float] = {}
     x, y = np.reshape([item.position[:2] for item in graph.objects], (-1, 2)).T
     ids, (first, second) = [item.id for item in graph.objects], np.triu_indices(len(x), 1)
     for direction, (ahead, back) in _NAMES.items():

@@ -49,7 +49,7 @@ def resample(
     feet = [i for i in chosen if not any(below in chosen for below in _below(support, i))]
     links = bound.links.tolist()
     if relation:
-        links += _relate(items, support, feet, relation[0], index[relation[1]], *relation[2:])  # type: ignore[arg-type]
+        links += _relate(items, support, feet, relation[0], index[relation[1]], *relation[2:])
     links = [link for link in links if link[2] != ON or support[link[3]] == link[4]]
     _follow(items, support, chosen, feet if rigid else ())
     if not turn or (rigid and len(chosen) > 1 and (items["anchor"][chosen[1:]] < 0).any()):

@@ -27,6 +27,8 @@ CHOICE, PLACE_X, PLACE_Y, TURN, LIFT, STAND, DRAWS = range(4, 11)
 PLACED, STUCK, HIDDEN, UNDERIVED = range(4)  # How a scene's attempt ended.
 FREE, IN_FRAME = -1, -2  # An item's tie to its parent, where that is not a relation.
 
+_EACH = np.int64, len(ATTRIBUTES)  # A field with a number for each attribute.
+
 
 def _record(floats: str = "", ints: str = "", flags: str = "", **arrays: Any) -> np.dtype[Any]:
     scalars = ((floats, np.float64), (ints, np.int64), (flags, np.bool_))
@@ -42,7 +44,7 @@ ITEM = _record(
     "old_x old_y old_z old_yaw old_cos old_sin old_lift old_sight",
     "id node solid support anchor parent tie order queue bits heads",
     "moved leads fixed absent stale",
-    words=(np.int64, len(ATTRIBUTES)),
+    words=_EACH,
     box=(np.int64, 4),
 )
 _OFFSETS: Any = {name: field[1] for name, field in (ITEM.fields or {}).items()}
@@ -66,7 +68,10 @@ LINK = _record("distance sign", "kind subject reference frame", "soft")
 NODE = _record(
     "radius yaw_low yaw_span",
     "kind end parent rank table frame first_link stop_link",
-    **dict.fromkeys(("tables", "given", "source", "order"), (np.int64, len(ATTRIBUTES))),
+    tables=_EACH,
+    given=_EACH,
+    source=_EACH,
+    order=_EACH,
 )
 
 # A node's part in one derivation. Its objects are the items from `first` up to `stop`.
@@ -80,7 +85,7 @@ LAW = _record(
     position=(np.float64, 3),
     jitter=(np.float64, 3),
     target=(np.float64, 3),
-    words=(np.int64, len(ATTRIBUTES)),
+    words=_EACH,
     log_density=(np.float64, (MAX_GRID, MAX_GRID)),
     weights=(np.float64, MAX_TERMS),
     addresses=(np.int64, MAX_TERMS),
@@ -123,8 +128,7 @@ def exponential(scene: Record) -> float:
     return -math.log(1 - uniform(scene))
 
 
-@intrinsic
-def call_term(context: Any, address: Any, items: Any) -> Any:
+def _call_term(context: Any, address: Any, items: Any) -> Any:
     """Call the C function of a user's term on the items."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -136,3 +140,6 @@ def call_term(context: Any, address: Any, items: Any) -> Any:
         return builder.call(function, [builder.bitcast(array.data, pointer), array.nitems])
 
     return types.float64(types.int64, items), generate
+
+
+call_term: Any = intrinsic(_call_term)

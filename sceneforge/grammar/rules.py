@@ -39,6 +39,8 @@ class RuleReader:
 
     def _add(self, name: str, node: Node) -> None:
         self.rules[name], self.places[name] = Rule("object"), node.place  # Ahead of the rules written inside it.
+        if node.value is None:
+            raise node.error(f"rule {name!r} is empty; null removes a rule only under 'extends:'")
         keys = node.fields(dict.fromkeys(key for keys in _KEYS.values() for key in keys))
         if len(kinds := [kind for kind in _KEYS if kind in keys]) != 1:
             raise node.error(f"rule {name!r} needs exactly one of {', '.join(_KEYS)}")

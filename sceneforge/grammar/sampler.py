@@ -8,11 +8,10 @@ from copy import copy
 import numpy as np
 from msgspec import json
 from msgspec.structs import replace
-from numba.core.config import NUMBA_DEFAULT_NUM_THREADS
 
 from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.grammar.audit import faults_of
-from sceneforge.grammar.batch import NO_CLAUSES, Batch, batch_size, stream_states
+from sceneforge.grammar.batch import CORES, NO_CLAUSES, Batch, batch_size, stream_states
 from sceneforge.grammar.chain import meet_conditions
 from sceneforge.grammar.clauses import Clauses
 from sceneforge.grammar.conditional import derive_where
@@ -72,7 +71,7 @@ class Sampler:
         """Scenes `start` up to `stop`, drawn on `threads` threads; by default, one for each core."""
         if not 0 <= start <= stop < 2**63:
             raise SceneforgeError(f"cannot draw scenes {start} to {stop}; numbers start at 0 and go up")
-        threads = threads or NUMBA_DEFAULT_NUM_THREADS
+        threads = threads or CORES
         size = min(batch_size(*self._room), max(16, -(-(stop - start) // (2 * threads))))
         spans = [(first, min(first + size, stop)) for first in range(start, stop, size)]
         if threads == 1 or len(spans) < 2:

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from numba.core.config import NUMBA_DEFAULT_NUM_THREADS
 
 from sceneforge.grammar.audit import Violation, faults_of, terms_of
-from sceneforge.grammar.batch import stream_states
+from sceneforge.grammar.batch import CORES, stream_states
 from sceneforge.grammar.binding import Bound, batch_of, bind, lens
 from sceneforge.grammar.inference import attribute_log_probability, can_produce_object, ranked_derivations
 from sceneforge.grammar.model import ENERGY_TERMS, Grammar
@@ -43,7 +42,7 @@ def score_scenes(grammar: Grammar, graphs: Iterable[ParseGraph], threads: int | 
     """Each scene's score, given its camera and lamps. A missing or foreign derivation is inferred."""
     tables = tables_of(grammar)
     chunks = (chunk for _, group in groupby(graphs, lens) for chunk in _chunks(group))
-    with ThreadPoolExecutor(threads := threads or NUMBA_DEFAULT_NUM_THREADS) as pool:
+    with ThreadPoolExecutor(threads := threads or CORES) as pool:
         while wave := list(islice(chunks, 2 * threads)):
             for scores in pool.map(lambda chunk: list(_scores(tables, chunk)), wave):
                 yield from scores

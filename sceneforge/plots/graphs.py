@@ -27,7 +27,6 @@ _INK, _LINE, _ACCENT = "#1f2430", "#8b93a1", "#c2410c"
 _FILLS = {"and": "#dbeafe", "or": "#fef3c7", "repeat": "#dcfce7", "object": "#f3f4f6", "group": "#dbeafe"}
 _DPI, _MOST_PIXELS = 110, 6000
 _CHARACTER, _TEXT_LINE = 0.072, 0.16  # Inches, at the font size below.
-_TEXT: dict[str, Any] = {"fontsize": 9, "color": _INK, "parse_math": False, "ha": "center", "va": "center"}
 
 
 def grammar_picture(grammar: Grammar) -> Image.Image:
@@ -70,7 +69,7 @@ def grammar_picture(grammar: Grammar) -> Image.Image:
             color=_LINE,
             lw=1,
         )
-        axes.text((bend + lefts[depth + 1]) / 2, child_y + 0.01, label, **(_TEXT | {"fontsize": 8, "color": _ACCENT}))
+        axes.text((bend + lefts[depth + 1]) / 2, child_y + 0.01, label, **_text(fontsize=8, color=_ACCENT))
     for depth, y, text, kind, again in boxes:
         box = {
             "boxstyle": "round,pad=0.4",
@@ -78,7 +77,7 @@ def grammar_picture(grammar: Grammar) -> Image.Image:
             "ec": _LINE,
             "ls": "--" if again else "-",
         }
-        axes.text(lefts[depth] + 0.05, y + 0.1, text, bbox=box, **(_TEXT | {"ha": "left"}))
+        axes.text(lefts[depth] + 0.05, y + 0.1, text, bbox=box, **_text(ha="left"))
     return _picture(figure)
 
 
@@ -127,6 +126,7 @@ def parse_graph_picture(graph: ParseGraph, image: ArrayLike | None = None) -> Im
                 "connectionstyle": f"arc3,rad={2 * bulge / (y - to_y or 1):.3f}",
             }
             axes.annotate("", (right, to_y), (right, y), arrowprops=arrow)
+    box: dict[str, Any]
     for node, rule in network.nodes(data="rule"):
         if isinstance(node, str):
             box = {"boxstyle": "round,pad=0.3", "fc": _FILLS["group"], "ec": _LINE}
@@ -134,13 +134,13 @@ def parse_graph_picture(graph: ParseGraph, image: ArrayLike | None = None) -> Im
                 *where[node],
                 rule.rpartition(".")[2] if not rule[-1].isdigit() else rule,
                 bbox=box,
-                **(_TEXT | {"ha": "left"}),
+                **_text(ha="left"),
             )
     for item in graph.objects:
         x, y = where[item.id]
         axes.plot(x + 0.08, y, "o", ms=10, mfc=_color(graph, item), mec=_INK, mew=0.6)
-        axes.text(x + 0.22, y, f"#{item.id} {item.label}", **(_TEXT | {"ha": "left"}))
-        axes.text(note_x, y, notes[item.id], **(_TEXT | {"ha": "left", "color": _ACCENT}))
+        axes.text(x + 0.22, y, f"#{item.id} {item.label}", **_text(ha="left"))
+        axes.text(note_x, y, notes[item.id], **_text(ha="left", color=_ACCENT))
     if pixels is not None:
         top = (height - image_height) / 2
         axes.imshow(pixels, extent=(0.2, 6.0, top + image_height, top), aspect="auto", interpolation="lanczos")
@@ -148,9 +148,7 @@ def parse_graph_picture(graph: ParseGraph, image: ArrayLike | None = None) -> Im
             column, row, depth = graph.camera.project(item.position) / (*graph.camera.size, 1)
             if depth > 0 and 0 <= column <= 1 and 0 <= row <= 1:
                 box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.75}
-                axes.text(
-                    0.2 + 5.8 * column, top + image_height * row, str(item.id), bbox=box, **(_TEXT | {"fontsize": 7.5})
-                )
+                axes.text(0.2 + 5.8 * column, top + image_height * row, str(item.id), bbox=box, **_text(fontsize=7.5))
     return _picture(figure)
 
 
@@ -175,7 +173,10 @@ def top_view(graph: ParseGraph, grammar: Grammar | None = None) -> Image.Image:
         reach = max(reach, max(abs(body.x), abs(body.y)) + math.hypot(body.hx, body.hy) / 2)
     for at, ids in piles.items():
         axes.text(
-            *at, ",".join(ids), bbox={"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.8}, **_TEXT
+            *at,
+            ",".join(ids),
+            bbox={"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.8},
+            **_text(),
         )
     for name, (x, y) in direction_vectors(graph.right_xy).items():
         scale = 1.13 * reach / max(abs(x), abs(y))
@@ -185,7 +186,7 @@ def top_view(graph: ParseGraph, grammar: Grammar | None = None) -> Image.Image:
             (x * scale * 0.86, y * scale * 0.86),
             (x * scale, y * scale),
             arrowprops=arrow,
-            **(_TEXT | {"color": _ACCENT}),
+            **_text(color=_ACCENT),
         )
     axes.set(xlim=(-1.25 * reach, 1.25 * reach), ylim=(-1.25 * reach, 1.25 * reach))
     return _picture(figure)
@@ -205,13 +206,18 @@ def chain_picture(sampler: Sampler) -> Image.Image:
         decay.axhline(0, color=_LINE, lw=0.6)
         decay.set(ylim=(-0.2, 1.05), ylabel="autocorrelation")
         note = f"R-hat {found.r_hat[k]:.3f}\n{found.effective_draws[k]:.1f} effective draws"
-        decay.text(0.98, 0.92, note, transform=decay.transAxes, **(_TEXT | {"ha": "right", "va": "top"}))
+        decay.text(0.98, 0.92, note, transform=decay.transAxes, **_text(ha="right", va="top"))
         for axes in (traces, decay):
             axes.axvline(found.sweeps, color=_ACCENT, ls="--", lw=1)
             axes.spines[["top", "right"]].set_visible(False)
     for axes in grid[-1]:
         axes.set_xlabel("sweeps")
     return _picture(figure)
+
+
+def _text(**changes: Any) -> dict[str, Any]:
+    """The options of a label. Users' words stay text: they are never read as mathematics."""
+    return {"fontsize": 9, "color": _INK, "parse_math": False, "ha": "center", "va": "center", **changes}
 
 
 def _relations_text(graph: ParseGraph, subject: int) -> str:
@@ -249,7 +255,7 @@ def _rule_lines(name: str, about: Mapping[str, Any]) -> list[str]:
 
 def _color(graph: ParseGraph, item: SceneObject) -> Any:
     albedo = np.array([[graph.vocabulary.colors.get(item.color, (128, 128, 128))]], np.float32) / 255
-    return to_srgb(albedo * np.float32(0.75))[0, 0] / 255
+    return to_srgb((albedo * 0.75).astype(np.float32))[0, 0] / 255
 
 
 def _canvas(width: float, height: float) -> tuple[Figure, Axes]:

@@ -27,7 +27,7 @@ def select(graph: ParseGraph, phrase: Selector | str) -> tuple[SceneObject, ...]
         found = _placed(graph, found, selector.placement)
     if found and selector.extreme:
         direction = RELATIONS.index(selector.extreme)
-        found = [max(found, key=lambda item: along(direction, *item.position[:2], *graph.right_xy))]
+        found = [max(found, key=lambda item: along(direction, item.position[0], item.position[1], *graph.right_xy))]
     return tuple(found)
 
 
