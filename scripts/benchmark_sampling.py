@@ -61,9 +61,10 @@ def main() -> None:
         + "|--:" * 6
         + "|"
     )
-    for case in CASES:
-        command = [options.scenic, str(Path(__file__).with_name("scenic_peer.py")), *map(str, (*case, options.seconds))]
-        found, seconds = map(float, subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    command = [options.scenic, str(Path(__file__).with_name("scenic_peer.py")), str(options.seconds)]
+    printed = subprocess.check_output([*command, *(",".join(map(str, case)) for case in CASES)], text=True)
+    for case, line in zip(CASES, printed.splitlines(), strict=True):
+        found, seconds = map(float, line.split())
         ours, theirs = rate(Sampler(chained(*case, 0), seed=0), 1), max(found, 1) / seconds
         peer = f"{theirs:,.1f}" if found else f"none in {seconds:.0f} s"
         ratio = f"{'' if found else 'over '}{ours / theirs:,.0f}x"

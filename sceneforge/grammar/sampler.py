@@ -20,12 +20,13 @@ from sceneforge.grammar.like import Templates
 from sceneforge.grammar.model import Grammar
 from sceneforge.grammar.records import PLACED, STUCK, Table
 from sceneforge.grammar.tables import tables_of
+from sceneforge.scene.collector import collector_paused
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.phrases import Condition, parse_conditions
 from sceneforge.scene.relations import BEHIND, NEAR
 
 # A sweep proposes one move for each object. Relations slow a chain's mixing; frames, heights and users' terms more so.
-PLAIN_SWEEPS, RELATED_SWEEPS, SLOW_SWEEPS, LIKE_SWEEPS = 30, 50, 120, 300
+PLAIN_SWEEPS, RELATED_SWEEPS, SLOW_SWEEPS, LIKE_SWEEPS = 32, 48, 120, 320
 
 METHODS = ("auto", "rejection", "chain")
 
@@ -67,6 +68,7 @@ class Sampler:
         if (failed := self._plan()) is not None:
             raise self._explain(failed)
 
+    @collector_paused()
     def scenes(self, start: int, stop: int, threads: int | None = None) -> list[ParseGraph]:
         """Scenes `start` up to `stop`, drawn on `threads` threads; by default, one for each core."""
         if not 0 <= start <= stop < 2**63:
