@@ -35,13 +35,13 @@ def seconds_each(function: Callable[[Any], object], items: Sequence[Any]) -> flo
 
 
 def run_command(*arguments: object) -> tuple[float, float]:
-    """The seconds of one `sceneforge parse`, and the peak megabytes of it and its workers together."""
+    """The seconds of one `sceneforge parse`, and the peak megabytes of it and its workers together (PSS, so Linux)."""
     start, peak = time.perf_counter(), 0
     process = psutil.Popen([COMMAND, "parse", *arguments, "--overwrite", "--quiet"])
     while process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-        time.sleep(0.05)
+            peak = max(peak, sum(each.memory_full_info().pss for each in [process, *process.children(recursive=True)]))
+        time.sleep(0.2)
     if process.returncode:
         raise SystemExit("sceneforge parse failed")
     return time.perf_counter() - start, peak / 2**20

@@ -121,7 +121,7 @@ def parse(
     grammar = None if grammar is None else load_grammar(grammar)
     weights = None if weights is None else Path(weights).absolute()
     parser = load_parser(weights, None if scheduler else device, grammar)
-    on_cpu, names = parser.device.type == "cpu", _names(paths)
+    on_cpu, names = (device or parser.device.type).lower() == "cpu", _names(paths)
     made_with = {"grammar": parser.grammar.name, "parser": "fast" if fast else "render and compare"}
     info = file_info(parser.world.empty_scene(), made_with=made_with)
     settings = {

@@ -112,10 +112,16 @@ def _concluded(
     view: View, graph: ParseGraph, render: Floats, detections: Sequence[Detection], margins: dict[int, float]
 ) -> Parse:
     fit_db, surprise = psnr(np.rint(render), view.target), view.surprise(render)
-    largest = max((blob.sum() for blob in blobs(surprise)), default=0)
+    owners = view.labels(graph).mask
+    pairs = list(zip(graph.objects, misfits(owners, surprise, len(graph.objects)), strict=True))
+    # A lamp's glare on metal is the one large patch that a right scene gets wrong.
+    excused = [
+        graph.vocabulary.materials[item.material].metallic > 0 and misfit < _EVEN_MISFIT for item, misfit in pairs
+    ]
+    largest = max((blob.sum() for blob in blobs(surprise * ~np.array([False, *excused])[owners])), default=0)
     explained = bool(fit_db >= EXPLAINED_DB and largest <= _LARGEST_BLOB * view.size[0] ** 2)
     confidences = []
-    for item, misfit in zip(graph.objects, misfits(view.labels(graph).mask, surprise, len(graph.objects)), strict=True):
+    for item, misfit in pairs:
         confidence = 1.0
         if item.id in margins:
             confidence = 1 / (1 + math.exp(-margins[item.id]))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
@@ -23,6 +24,8 @@ _FLOATING_COST = 60.0
 _LEAST_GAIN, _LEAST_AREA = 4.0, 60.0
 _DOUBTFUL = 0.002  # A rival word that the detector finds this likely is tried.
 _MISFIT = 0.75  # The mean surprise at which an object is suspect, in an image whose other objects fit well.
+_HIDDEN_MISFIT = 0.45  # The same for a half-hidden object, which a wrong shape fits more easily.
+_MOST_FITS = 5
 _MOST_TRIALS = 700  # In renders of one object's window.
 
 Option = SceneObject | None
@@ -48,7 +51,8 @@ class Search:
         for identity in sorted(self.misfits, key=lambda identity: -self.misfits[identity]):
             misfit = self.misfits[identity]
             if abs(misfit - self._settled.get(identity, math.inf)) > 0.15 and self._trials < _MOST_TRIALS:
-                self._examine(identity, misfit > max(_MISFIT, 1.6 * usual))
+                limit = _HIDDEN_MISFIT if identity in self._hidden else _MISFIT
+                self._examine(identity, misfit > max(limit, 1.6 * usual))
                 self._settled[identity] = misfit
         for blob in blobs(self.surprise):
             if self._trials < _MOST_TRIALS and self._barren[blob].mean() < 0.7 and self.surprise[blob].mean() > WRONG:
@@ -57,7 +61,8 @@ class Search:
 
     def _adopt(self, graph: ParseGraph, render: Floats) -> None:
         self.graph, self.surprise, self._rough = graph, self.fine.surprise(render), None
-        self._owners, ids = self.fine.labels(graph).mask, [item.id for item in graph.objects]
+        labels, ids = self.fine.labels(graph), [item.id for item in graph.objects]
+        self._owners, self._hidden = labels.mask, set(compress(ids, labels.visible_fractions < 0.7))
         self.misfits = dict(zip(ids, misfits(self._owners, self.surprise, len(ids)), strict=True))
 
     def _examine(self, identity: int, suspect: bool) -> None:
@@ -109,14 +114,23 @@ class Search:
     def _choose(self, old: Option, options: Iterable[Option]) -> bool:
         """Put the best option in the place of `old`, if it is better. Promising ones are fitted first."""
         ranked = sorted(((self._gain(old, new), new) for new in options), key=lambda pair: -pair[0])
-        chances = 3
+        fitted_kinds: list[object] = []
         for place, (gain, new) in enumerate(ranked):
-            if new and chances and (old is None or new == old or _geometry(new) != _geometry(old)):
-                area = self._area(old, new)
-                if gain > -_OBJECT_COST - area * (0.7 if old else 0.3):
-                    chances -= 1
-                    fitted = self._polished(old, new, area)
-                    ranked[place] = max((gain, new), (self._gain(old, fitted), fitted), key=lambda pair: pair[0])
+            if not new or (old and new != old and _geometry(new) == _geometry(old)):
+                continue
+            kind = new.shape, new.size, new.position[2]
+            turns = 2 if yaw_folds(new, self.graph.vocabulary) else 1
+            if len(fitted_kinds) >= _MOST_FITS or fitted_kinds.count(kind) >= turns:
+                continue
+            area = self._area(old, new)
+            # Another shape for a half-hidden object starts far off, since its hidden part takes up the difference.
+            slack = (
+                0.3 if not old else 3.0 if old.id in self._hidden and kind[1:] == (old.size, old.position[2]) else 0.7
+            )
+            if gain > -_OBJECT_COST - slack * area:
+                fitted_kinds.append(kind)
+                fitted = self._polished(old, new, area)
+                ranked[place] = max((gain, new), (self._gain(old, fitted), fitted), key=lambda pair: pair[0])
         gain, best = max(ranked, key=lambda pair: pair[0], default=(0.0, old))
         if not (better := gain > _LEAST_GAIN and self._confirmed(old, best)):
             gain, best = 0.0, old
@@ -146,8 +160,8 @@ class Search:
         graph = self._with(old, new)
         index = graph.objects.index(new)
         self._trials += 6
-        graph = polish(self.coarse, graph, index, 4)
-        return (polish(self.fine, graph, index, 2) if area < 600 else graph).objects[index]
+        graph = polish(self.coarse, graph, index, 6)
+        return (polish(self.fine, graph, index, 3) if area < 700 else graph).objects[index]
 
     def _gain(self, old: Option, new: Option) -> float:
         """By how much the cost falls if `new` replaces `old`."""
