@@ -8,7 +8,7 @@ The same moves, annealed on the size of the faults, find the valid layout that t
 
 import math
 
-from sceneforge.grammar.clauses import enlist, unmet
+from sceneforge.grammar.clauses import enlist, placed_bits, unmet
 from sceneforge.grammar.derive import room
 from sceneforge.grammar.energy import (
     aim,
@@ -164,6 +164,7 @@ def run_chains(
     Visibility is costly, so unless the chain must `watch` it, it is tested once, at the end.
     """
     law, (scenes, _, all_items, all_links), (clauses, slots, solids, view) = laws[0], batch, scratch
+    watched = placed_bits(clauses)
     for s in todo:
         scene = scenes[s]
         items, links = all_items[s][: scene.items], all_links[s][: scene.links]
@@ -220,11 +221,13 @@ def run_chains(
                     _propose(law, scene, items, i, j, count, move)
                     accept = local_fault(law, items, links, count, 0.0) == 0
                 if accept:
+                    kinds = 0
                     for k in range(count):
-                        items[items[k].queue].sight = camera_energy(law, view, items[items[k].queue])
+                        item = items[items[k].queue]
+                        item.sight, kinds = camera_energy(law, view, item), kinds | item.bits
                     proposed = energy(law, items, links)
                     accept = proposed <= current or proposed - current < exponential(scene)
-                    accept = accept and (len(clauses) == 0 or unmet(law, clauses, slots, items, False) == 0)
+                    accept = accept and (kinds & watched == 0 or unmet(law, clauses, slots, items, False) == 0)
                     accept = accept and not (watch and _hidden(law, items, solids, view, count, 0.0) > 0)
                     current = proposed if accept else current
                 _release(items, count, not accept)

@@ -75,6 +75,15 @@ def enlist(clauses: Table, slots: Table, items: Table) -> None:
 
 
 @device
+def placed_bits(clauses: Table) -> int:
+    """The kinds of object whose positions matter to some condition."""
+    bits = 0
+    for c in range(len(clauses)):
+        bits |= clauses[c].bits if clauses[c].spatial or clauses[c].least < 0 else 0
+    return bits
+
+
+@device
 def _costs(law: Record, clauses: Table, slots: Table, items: Table, c: int, blind: bool) -> None:
     """Give each slot of clause c the distance by which its item misses the phrase."""
     clause, furthest = clauses[c], -math.inf
@@ -108,6 +117,9 @@ def unmet(law: Record, clauses: Table, slots: Table, items: Table, blind: bool) 
     total = 0.0
     for c in range(len(clauses)):
         clause = clauses[c]
+        if not clause.spatial and clause.test < 0 and clause.least >= 0:  # A plain count.
+            total += max(clause.size - clause.most, clause.least - clause.size + clause.missing * (clause.least > 0), 0)
+            continue
         _costs(law, clauses, slots, items, c, blind)
         if clause.least < 0:
             continue

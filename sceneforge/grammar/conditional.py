@@ -8,7 +8,7 @@ penalty, and the derivation is taken after a fixed number of those visits.
 
 import math
 
-from sceneforge.grammar.clauses import enlist, unmet
+from sceneforge.grammar.clauses import enlist, placed_bits, unmet
 from sceneforge.grammar.derive import arrange, dress, drop, unfold
 from sceneforge.grammar.records import (
     CHOICE,
@@ -137,6 +137,7 @@ def derive_where(
         conditions,
         effort,
     )
+    watched, outdated = placed_bits(clauses), True
     for s in todo:
         scene, path, items = scenes[s], paths[s], all_items[s]
         own, current, scene.work = (path, items, links[s]), math.inf, 0
@@ -172,16 +173,17 @@ def derive_where(
                     _refresh(law, tree, bits, trace, items[: scene.items], item, placed)
                 if undoing:
                     break
-                proposed = current
-                if whole or item.bits != old_bits or (not blind and (item.bits != 0 or item.leads)):
-                    enlist(clauses, slots, items[: scene.items])
-                    proposed = unmet(law, clauses, slots, items[: scene.items], blind)
+                proposed, changed = current, whole or item.bits != old_bits
+                if changed or (not blind and (item.bits & watched != 0 or item.leads)):
+                    if changed or outdated:
+                        enlist(clauses, slots, items[: scene.items])
+                    proposed, outdated = unmet(law, clauses, slots, items[: scene.items], blind), False
                 if proposed <= limit and (not whole or uniform(scene) * chance < _group_chance(scene)):
                     current = proposed
                     if whole:
                         _keep(scene, trace, path)
                     break
-                draws[d], draws[e] = old_d, old_e
+                draws[d], draws[e], outdated = old_d, old_e, outdated or changed
             left, missed = left - (current == 0), missed + (current > 0)
             scene.work += 1
         if scene.work > tries:
