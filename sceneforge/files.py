@@ -9,6 +9,7 @@ from pathlib import Path
 from sceneforge.errors import SceneforgeError
 
 PARTIAL_PREFIX = ".partial-"
+STATE_FOLDER = ".sceneforge"  # Where a job keeps what it needs to resume.
 
 StrPath = str | os.PathLike[str]
 
@@ -42,6 +43,11 @@ def write_parts(path: StrPath, parts: Iterable[bytes]) -> None:
     """Stream `parts` to a file that appears whole or not at all."""
     with _atomic_name(os.fspath(path)) as partial, open(partial, "wb") as stream:
         stream.writelines(parts)
+
+
+def stem_of(name: str) -> str:
+    """A file's name, folders included, without its suffix."""
+    return name.rpartition(".")[0]
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:

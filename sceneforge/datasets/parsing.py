@@ -1,6 +1,5 @@
 """`parse`: image files to a scene file."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath, refuse_existing, write_parts
 from sceneforge.formats import encode_scene, find_images, read_image
 from sceneforge.formats.images import IMAGE_SUFFIXES
+from sceneforge.formats.names import distinct_names
 from sceneforge.formats.scene_writer import file_info, scene_file_parts
 from sceneforge.grammar import Grammar, load_grammar
 from sceneforge.jobs import Compute, file_job, fingerprint
@@ -87,16 +87,6 @@ def _read(path: Path) -> tuple[Image, tuple[int, int]]:
     return image, (width, height)
 
 
-def _names(paths: Sequence[Path]) -> list[str]:
-    """Each file's name or, if two are the same, each one's path from the folder that holds them all."""
-    names = [path.name for path in paths]
-    if len(set(names)) < len(names):
-        whole = [os.path.normpath(path.absolute()) for path in paths]
-        root = os.path.commonpath(whole)
-        names = [Path(path).relative_to(root).as_posix() for path in whole]
-    return [name.encode(errors="backslashreplace").decode() for name in names]
-
-
 def parse(
     images: StrPath | Iterable[StrPath],
     output: StrPath,
@@ -121,7 +111,7 @@ def parse(
     grammar = None if grammar is None else load_grammar(grammar)
     weights = None if weights is None else Path(weights).absolute()
     parser = load_parser(weights, None if scheduler else device, grammar)
-    on_cpu, names = (device or parser.device.type).lower() == "cpu", _names(paths)
+    on_cpu, names = (device or parser.device.type).lower() == "cpu", distinct_names(paths)
     made_with = {"grammar": parser.grammar.name, "parser": "fast" if fast else "render and compare"}
     info = file_info(parser.world.empty_scene(), made_with=made_with)
     settings = {

@@ -1,23 +1,21 @@
 """`generate` and `render`: labelled data sets, from a grammar or from a scene file."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sceneforge.datasets.engines import Engine, RefinerEngine, load_engine
-from sceneforge.datasets.folder import Numbered, SaveChunk, discard, fill
+from sceneforge.datasets.folder import Numbered, SaveChunk
 from sceneforge.datasets.framing import Framing, Size, Words, parse_words
-from sceneforge.datasets.layouts import LAYOUTS, SCENE_FILE, ClevrLayout
+from sceneforge.datasets.pairs import Edits, Pairing, pair_settings
 from sceneforge.datasets.sampling import Written
 from sceneforge.datasets.sources import (
     Recipe,
     SampledScenes,
     fresh_seed,
-    named_scenes,
-    numbered_name,
     require_count,
     require_name_part,
 )
@@ -25,8 +23,11 @@ from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.files import StrPath
 from sceneforge.formats import Scenes, as_scenes
 from sceneforge.formats.coco import Categories
+from sceneforge.formats.layouts import LAYOUTS, SCENE_FILE, ClevrLayout, PairLayout, for_pairs
+from sceneforge.formats.names import named_scenes, numbered_name
 from sceneforge.formats.scene_writer import encode_json, file_info
 from sceneforge.jobs import Compute, fingerprint, folder_job, notify
+from sceneforge.jobs.folder import discard, fill
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.vocabulary import ATTRIBUTES, Vocabulary
 
@@ -73,9 +74,12 @@ class _Plan:
         """Hugging Face tells splits by their folders."""
         return Path(output, require_name_part("split", split)) if self.format == "imagefolder" else Path(output)
 
-    def layout(self, root: Path, info: Mapping[str, Any], vocabularies: Iterable[Vocabulary]) -> ClevrLayout:
+    def layout(
+        self, root: Path, info: Mapping[str, Any], vocabularies: Iterable[Vocabulary]
+    ) -> ClevrLayout | PairLayout:
         categories = Categories(vocabularies, self.categories)
-        return LAYOUTS[self.format](root.absolute(), info, self.framing.maps, categories, self.shard_size)
+        layout = LAYOUTS[self.format](root.absolute(), info, self.framing.maps, categories, self.shard_size)
+        return for_pairs(layout) if "pairs" in info["sceneforge"] else layout
 
 
 def _plan(
@@ -101,8 +105,9 @@ def _plan(
     return _Plan(loaded, framing, format.lower(), parse_words("attribute", categories, ATTRIBUTES), shard_size, compute)
 
 
-def _sampled(source: SampledScenes, framing: Framing, indices: range) -> list[Numbered]:
-    return [(index, index, framing.apply(graph)) for index, graph in zip(indices, source(indices), strict=True)]
+def _sampled(source: SampledScenes, framing: Framing, pairing: Pairing | None, indices: range) -> list[Numbered]:
+    scenes = pairing.sampled(source, indices) if pairing else [(framing.apply(graph),) for graph in source(indices)]
+    return list(zip(indices, indices, scenes, strict=True))
 
 
 def generate(
@@ -115,6 +120,7 @@ def generate(
     where: str | Iterable[str] = (),
     like: Scenes | None = None,
     prefix: str | None = None,
+    pairs: Edits | None = None,
     engine: str = "trace",
     quality: str = "default",
     weights: StrPath | None = None,
@@ -133,30 +139,32 @@ def generate(
     """Sample `n` scenes and write them, with images and ground truth, to the folder `output`.
 
     The same call resumes a run that was cut short, and a larger `n` extends the set. `maps` is the command's `--with`.
+    With `pairs`, a `RandomEdits`, each scene comes with a second half that differs by one edit.
     """
     require_count(n)
     framing = Framing.parse(size, crop, maps, weights)
     plan = _plan(n, engine, quality, weights, device, framing, format, categories, shard_size, workers, scheduler)
     recipe = Recipe.parse(grammar, split, where, like, prefix)
     tentative = fresh_seed() if seed is None else seed
-    source = recipe.scenes(tentative)
-    ((*_, first),) = _sampled(source, framing, range(1))  # What cannot work fails before anything is written.
+    settings = recipe.settings | {"split": split, "prefix": recipe.prefix} | plan.settings | pair_settings(pairs)
+    source, pairing = recipe.scenes(tentative), Pairing(pairs, recipe.grammar, tentative, framing) if pairs else None
+    first = _sampled(source, framing, pairing, range(1))[0][2][0]  # What cannot work fails before anything is written.
     if plan.network:
         plan.network.refiner.check(source(range(min(n, _PILOT_SCENES))))
-    settings = recipe.settings | {"split": split, "prefix": recipe.prefix} | plan.settings
     given, drawn = ({}, {"seed": tentative}) if seed is None else ({"seed": seed}, {})
     root = plan.root(output, split)
     with folder_job(root, settings | given, drawn=drawn, overwrite=overwrite, discard=discard) as job:
         if (used := job.settings["seed"]) != tentative:
-            source = recipe.scenes(used)
-            ((*_, first),) = _sampled(source, framing, range(1))
+            source, pairing = recipe.scenes(used), Pairing(pairs, recipe.grammar, used, framing) if pairs else None
+            first = _sampled(source, framing, pairing, range(1))[0][2][0]
         if seed is None and progress:
             notify(f"seed {used}")
-        info = file_info(first, made_with=recipe.settings | {"seed": used} | plan.engine.settings)
+        origin = recipe.settings | {"seed": used} | ({"pairs": pairing.origin} if pairing else {})
+        info = file_info(first, made_with=origin | plan.engine.settings)
         layout = plan.layout(root, info, [first.vocabulary])
         names = (numbered_name(recipe.prefix, split, index) for index in range(n))
-        work = SaveChunk(partial(_sampled, source, framing), plan.engine, framing, layout)
-        fill(job, work, range(n), names, plan.compute, progress)
+        work = SaveChunk(partial(_sampled, source, framing, pairing), plan.engine, framing, layout)
+        fill(job, work, layout, range(n), names, plan.compute, batch=plan.engine.batch, progress=progress)
     return Written(root, n, used)
 
 
@@ -165,6 +173,9 @@ def render(
     output: StrPath,
     *,
     split: str | None = None,
+    pairs: Edits | None = None,
+    grammar: "Grammar | Path | str | None" = None,
+    seed: int | None = None,
     engine: str = "trace",
     quality: str = "default",
     weights: StrPath | None = None,
@@ -182,12 +193,17 @@ def render(
 ) -> Written:
     """Write the scenes, or those of one `split`, with images and ground truth, to the folder `output`.
 
-    Each scene keeps its `image_filename`. The same call resumes a run that was cut short.
+    Each scene keeps its `image_filename`. The same call resumes a run that was cut short. With `pairs`, a
+    `RandomEdits`, each scene gets an edit drawn from `seed` that `grammar`, by default the file's, could produce.
     """
+    if pairs is None and (grammar is not None or seed is not None):
+        raise SceneforgeError("--grammar and --seed are for --pairs; plain rendering draws nothing at random")
     framing, file = Framing.parse(size, crop, maps, weights), as_scenes(scenes)
     path = Path(scenes) if isinstance(scenes, str | os.PathLike) else None
     try:
-        graphs = [framing.apply(graph) for graph in _of_split(file.scenes, split, file.info.get("split"))]
+        unframed = _of_split(file.scenes, split, file.info.get("split"))
+        graphs, paired = [framing.apply(graph) for graph in unframed], pair_settings(pairs)
+        rules = pairs and pairs.grammar_for(file.info, grammar)
         if format.lower() == "imagefolder" and len(splits := {str(graph.split) for graph in graphs}) > 1:
             raise SceneforgeError(f"mixes the splits {', '.join(sorted(splits))}; render each with --split")
     except SceneforgeError as error:
@@ -200,14 +216,26 @@ def render(
     origin = {key: value for key, value in (file.info.get("sceneforge") or {}).items() if key in _ORIGIN_KEYS}
     info = file_info(graphs[0], file.info, origin | plan.engine.settings)
     settings = plan.settings | {"scenes": fingerprint(map(encode_json, graphs))}
-    root, names = plan.root(output, info["split"]), [str(graph.image_filename) for graph in graphs]
+    root, drawn = plan.root(output, info["split"]), {"seed": fresh_seed()} if pairs and seed is None else {}
+    if pairs and rules:
+        Pairing(pairs, rules, drawn.get("seed", seed or 0), framing).require_one(unframed)
+        settings |= paired | {"grammar_digest": rules.digest, "seed": seed}
     spare = path / SCENE_FILE if path and (path / SCENE_FILE).is_file() else path
-    with folder_job(root, settings, overwrite=overwrite, discard=partial(discard, spare=spare)) as job:
+    with folder_job(root, settings, drawn=drawn, overwrite=overwrite, discard=partial(discard, spare=spare)) as job:
+        halves: Sequence[tuple[ParseGraph, ...]] = [(graph,) for graph in graphs]
+        unfit: list[str] = []
+        if pairs and rules:
+            pairing = Pairing(pairs, rules, seed := job.settings["seed"], framing)
+            if drawn and progress:
+                notify(f"seed {seed}")
+            halves, unfit = pairing.fitting(unframed, plan.compute, progress)
+            info["sceneforge"]["pairs"] = pairing.origin | {"unfit": unfit}
         distinct = len({graph.image_index for graph in graphs}) == len(graphs)
-        items = [(i, (graph.image_index or 0) if distinct else i, graph) for i, graph in enumerate(graphs)]
+        items = [(i, (own[0].image_index or 0) if distinct else i, own) for i, own in enumerate(halves)]
         layout = plan.layout(root, info, {id(graph.vocabulary): graph.vocabulary for graph in graphs}.values())
-        fill(job, SaveChunk(list, plan.engine, framing, layout), items, names, plan.compute, progress)
-    return Written(root, len(graphs), None)
+        work, names = SaveChunk(list, plan.engine, framing, layout), [str(own[0].image_filename) for own in halves]
+        fill(job, work, layout, items, names, plan.compute, batch=plan.engine.batch, progress=progress)
+    return Written(root, len(items), seed, tuple(unfit))
 
 
 def _of_split(graphs: Iterable[ParseGraph], wanted: str | None, of_file: object) -> list[ParseGraph]:

@@ -26,6 +26,7 @@ class Written:
     path: Path
     count: int
     seed: int | None
+    unfit: tuple[str, ...] = ()  # For pairs: a line for each scene that was left out.
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -1,11 +1,11 @@
-"""Where a data set's scenes come from, and what their files are called."""
+"""Where a data set's scenes come from."""
 
 import os
 import re
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
 from sceneforge.formats import Scenes, as_scenes
-from sceneforge.formats.images import IMAGE_SUFFIXES
+from sceneforge.formats.names import numbered_name
 from sceneforge.formats.scene_writer import encode_json
 from sceneforge.jobs import fingerprint
 from sceneforge.scene.graph import ParseGraph
@@ -38,10 +38,6 @@ def require_name_part(option: str, text: str) -> str:
 
 def fresh_seed() -> int:
     return secrets.randbits(48)
-
-
-def numbered_name(prefix: str, split: str, index: int) -> str:
-    return f"{prefix}_{split}_{index:06d}.png"
 
 
 @dataclass(frozen=True)
@@ -109,21 +105,3 @@ class SampledScenes:
             replace(graph, image_filename=numbered_name(self.prefix, self.split, i), image_index=i, split=self.split)
             for i, graph in zip(indices, graphs, strict=True)
         ]
-
-
-def named_scenes(graphs: Sequence[ParseGraph], split: str) -> list[ParseGraph]:
-    """The scenes, each with an index, a split, and an image name that is its own and stays inside the folder."""
-    named = []
-    first_use: dict[str, int] = {}
-    for position, graph in enumerate(graphs):
-        index = position if graph.image_index is None else graph.image_index
-        name = (graph.image_filename or numbered_name("SCENE", graph.split or split, index)).replace("\\", "/")
-        path = PurePosixPath(name)
-        if path.is_absolute() or ".." in path.parts or not path.name or re.search(r"^[A-Za-z]:|[\0-\x1f]", name):
-            raise SceneforgeError(f"scene {position}: image_filename {name!r} must be a name inside the images folder")
-        name = str(path) if path.suffix.lower() in IMAGE_SUFFIXES else f"{path}.png"
-        key = name.rpartition(".")[0].replace(".", "_").casefold()  # As masks, shards and some file systems see it.
-        if (other := first_use.setdefault(key, position)) != position:
-            raise SceneforgeError(f"scenes {other} and {position} would share the files of {name!r}; rename one")
-        named.append(replace(graph, image_filename=name, image_index=index, split=graph.split or split))
-    return named

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sceneforge.datasets.engines import load_engine
 from sceneforge.datasets.framing import Framing, Size, Words
+from sceneforge.datasets.pairs import Edits, Pairing, pair_maps, pair_settings
 from sceneforge.datasets.sources import Recipe, fresh_seed
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
@@ -25,7 +26,8 @@ class SceneStream(NumberedStream):
     """An `IterableDataset` that writes no files. Sample i is image i of `generate` with the same options.
 
     Each sample is a dict that the default collate function takes: rows for objects are padded to `max_objects`,
-    by default the most that the grammar can make. docs/datasets.md lists the fields.
+    by default the most that the grammar can make. docs/datasets.md lists the fields. With `pairs`, a `RandomEdits`,
+    it holds two such dicts, `before` and `after`, with `kind`, `step` and `changed`.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class SceneStream(NumberedStream):
         split: str = "train",
         where: str | Iterable[str] = (),
         like: Scenes | None = None,
+        pairs: Edits | None = None,
         quality: str = "default",
         size: Size | None = None,
         crop: Size | None = None,
@@ -52,14 +55,30 @@ class SceneStream(NumberedStream):
         self.max_objects = recipe.most_objects if max_objects is None else max_objects
         self._scenes, self._framing = recipe.scenes(self.seed), Framing.parse(size, crop, maps)
         self._engine = load_engine(quality=quality)
+        self._pairing = (
+            Pairing(pairs, recipe.grammar, self.seed, self._framing) if pair_settings(pairs) and pairs else None
+        )
         self.draw(0)  # Fails here if it must, and compiles once for all workers.
 
     def graph(self, index: int) -> ParseGraph:
-        """The parse graph of sample `index`."""
+        """The parse graph of sample `index`, or of its first half."""
+        if self._pairing:
+            return self._pairing.sampled(self._scenes, range(index, index + 1))[0][0]
         return self._framing.apply(self._scenes(range(index, index + 1))[0])
 
     def draw(self, index: int) -> dict[str, Any]:
-        return self.tensors(self.graph(index)) | {"index": index}
+        if self._pairing is None:
+            return self.tensors(self.graph(index)) | {"index": index}
+        (pair,) = self._pairing.sampled(self._scenes, range(index, index + 1))
+        halves, about = [self.tensors(graph) for graph in pair], pair[0].extras
+        images = [half["image"].permute(1, 2, 0).numpy() for half in halves]
+        for graph, half in zip(pair, halves, strict=True):
+            maps = {
+                name: torch.from_numpy(m == 255) for name, m in pair_maps(graph, half["mask"].numpy(), *images).items()
+            }
+            half["edited"] = maps["edited"]
+        told = {"kind": about["edit_kind"], "step": about["edit_step"], "index": index}
+        return {"before": halves[0], "after": halves[1], "changed": maps["changed"], **told}
 
     def tensors(self, graph: ParseGraph) -> dict[str, Any]:
         """The image and labels of any graph."""

@@ -7,7 +7,7 @@ from msgspec import Struct
 from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.files import StrPath
 from sceneforge.formats.images import find_images
-from sceneforge.formats.scene_reader import read_scenes
+from sceneforge.formats.scene_reader import SCENE_SUFFIXES, read_scenes
 from sceneforge.scene.graph import ParseGraph
 
 
@@ -56,6 +56,20 @@ def images_folder(scenes: Path) -> Path:
     root = scenes if scenes.is_dir() else scenes.parent
     places = [root / "images", *([root.absolute().parent / "images"] if root.absolute().name == "scenes" else [])]
     return next((place for place in places if place.is_dir()), root)
+
+
+def holds_scenes(path: Path) -> bool:
+    """Whether this is a scene file, or a folder that `read_scenes` takes."""
+    if not path.is_dir():
+        return path.suffix.lower() in SCENE_SUFFIXES
+    return (path / "scenes").is_dir() or any(map(holds_scenes, filter(Path.is_file, path.glob("[!.]*"))))
+
+
+def image_of(graph: ParseGraph, folder: Path) -> Path | None:
+    """The scene's image in a folder of images, or in its subfolder for the split."""
+    name = graph.image_filename or ""
+    places = folder / name, folder / str(graph.split) / name, folder / "images" / name
+    return next((place for place in places if place.is_file()), None)
 
 
 def _choose_split(root: Path, split: str | None) -> Path:

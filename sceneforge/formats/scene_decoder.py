@@ -272,12 +272,13 @@ def _without_dangling_ids(graph: ParseGraph) -> ParseGraph:
     relations = tuple(edge for edge in graph.relations if edge.subject in ids and edge.reference in ids)
     derivation = graph.derivation
     if derivation is not None and not ids.issuperset(derivation.object_ids()):
-        derivation = _pruned(derivation, ids)
+        derivation = pruned(derivation, ids)
     return msgspec.structs.replace(graph, relations=relations, derivation=derivation)
 
 
-def _pruned(node: Derivation, ids: set[int]) -> Derivation | None:
+def pruned(node: Derivation, ids: set[int]) -> Derivation | None:
+    """The tree without the leaves of objects that are not in `ids`."""
     if node.object_id is not None and node.object_id not in ids:
         return None
-    children = (_pruned(child, ids) for child in node.children)
+    children = (pruned(child, ids) for child in node.children)
     return msgspec.structs.replace(node, children=tuple(child for child in children if child))

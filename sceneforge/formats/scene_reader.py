@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 import msgspec
 from msgspec import Raw, Struct
@@ -24,6 +24,7 @@ from sceneforge.scene.values import MAX_IMAGE_SIDE
 from sceneforge.scene.vocabulary import Vocabulary
 
 SCENE_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_Scene = TypeVar("_Scene")
 _TOP_KEYS = frozenset(("info", "scenes", "objects"))
 
 
@@ -90,7 +91,7 @@ def as_scenes(source: Scenes) -> SceneFile:
     return SceneFile({}, [source] if isinstance(source, ParseGraph) else list(source))
 
 
-def pick_scene(scenes: Sequence[ParseGraph], index: int) -> ParseGraph:
+def pick_scene(scenes: Sequence[_Scene], index: int) -> _Scene:
     """The scene that a command's `--index` names."""
     if not 0 <= index < len(scenes):
         raise SceneforgeError(f"--index {index}: there are {len(scenes)} scenes, counted from 0")

@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.files import StrPath, refuse_existing, write_parts
+from sceneforge.files import STATE_FOLDER, StrPath, refuse_existing, write_parts
 from sceneforge.jobs import journal
 from sceneforge.jobs.ordered import ordered_map
 from sceneforge.jobs.pools import Compute
 from sceneforge.jobs.progress import notify, progress_bar
 
-STATE_FOLDER = ".sceneforge"
 _STATE_VERSION = 1
 _DESKTOP_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found")
 

@@ -1,6 +1,7 @@
 """`show`: one picture of a data set, a scene file, some images or a grammar."""
 
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +14,12 @@ from sceneforge.datasets.framing import Words, parse_words
 from sceneforge.datasets.sampling import sample
 from sceneforge.datasets.sources import Recipe
 from sceneforge.errors import SceneforgeError, unknown
-from sceneforge.files import StrPath, refuse_existing
+from sceneforge.files import StrPath, refuse_existing, stem_of
 from sceneforge.formats import Scenes, as_scenes, find_images, read_image, read_scenes, require_image_name, write_image
 from sceneforge.formats.images import IMAGE_SUFFIXES
-from sceneforge.formats.labelled import images_folder
-from sceneforge.formats.scene_reader import SCENE_SUFFIXES
+from sceneforge.formats.labelled import holds_scenes, image_of, images_folder
+from sceneforge.formats.layouts import AFTER, SCENE_FILE
+from sceneforge.plots.edits import edit_sheet
 from sceneforge.plots.sheets import OVERLAYS, Pixels, contact_sheet, draw_overlays, resized
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.tracer import trace
@@ -41,6 +43,10 @@ class _Tile:
     def caption(self) -> str:
         return (self.graph and self.graph.image_filename) or (self.path.name if self.path else "")
 
+    @property
+    def pixels(self) -> Pixels:
+        return trace(self.graph) if self.graph and not self.path else read_image(self.path or "")
+
     def draw(self, side: int, overlays: tuple[str, ...]) -> Pixels:
         """The picture with `side` pixels along its longer side. A scene without a file is traced."""
         graph, image = self.graph, read_image(self.path) if self.path else None
@@ -51,19 +57,12 @@ class _Tile:
         return draw_overlays(image, graph, overlays) if graph and overlays else image
 
 
-def _holds_scenes(path: Path) -> bool:
-    if not path.is_dir():
-        return path.suffix.lower() in SCENE_SUFFIXES
-    return (path / "scenes").is_dir() or any(map(_holds_scenes, filter(Path.is_file, path.glob("[!.]*"))))
-
-
 def _with_images(graphs: Iterable[ParseGraph], folder: Path | None, required: bool) -> list[_Tile]:
     tiles = []
     for graph in graphs:
         name = graph.image_filename or ""
-        places = [folder / name, folder / str(graph.split) / name, folder / "images" / name] if folder else []
         path = folder if folder and folder.is_file() and folder.name == Path(name).name else None
-        path = path or next((place for place in places if place.is_file()), None)
+        path = path or (folder and image_of(graph, folder))
         if required and path is None:
             raise SceneforgeError(f"{folder}: has no image {name!r}")
         tiles.append(_Tile(graph, path))
@@ -75,9 +74,9 @@ def _scene_tiles(thing: Any, stop: int, images: Path | None) -> list[_Tile] | No
     if not isinstance(thing, str | os.PathLike):
         return _with_images(as_scenes(thing).scenes[:stop], images, images is not None)
     path = Path(thing)
-    if path.is_dir() and not _holds_scenes(path):
+    if path.is_dir() and not holds_scenes(path):
         path = next((file.parent for file in sorted(path.glob("*/scenes.json"), reverse=True)), path)
-    if _holds_scenes(path):
+    if holds_scenes(path):
         return _with_images(read_scenes(path, stop), images or images_folder(path), images is not None)
     if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
         return [_Tile(None, file) for file in find_images(path)[:stop]]
@@ -94,6 +93,7 @@ def show(
     columns: int | None = None,
     overlay: Words = (),
     images: StrPath | None = None,
+    before: Scenes | None = None,
     seed: int = 0,
     where: str | Iterable[str] = (),
     overwrite: bool = False,
@@ -103,6 +103,7 @@ def show(
     `thing` is a data set's folder, scenes, images, or a grammar, which is sampled with `seed` and `where`. A `sheet`
     holds `n` pictures from `index` on; `graph` and `top` draw scene `index`; `grammar` and `chain` need a grammar.
     Scenes are drawn over their files in `images` or in their data set, and are traced if there are none.
+    With `before`, the input of `edit`, and for a folder of pairs, a sheet has before, after and the difference.
     """
     from sceneforge.grammar import Grammar, load_grammar
 
@@ -114,6 +115,8 @@ def show(
     if not 1 <= n <= MAX_TILES or index < 0 or (columns is not None and columns < 1):
         raise SceneforgeError(f"-n must be from 1 to {MAX_TILES}, --index at least 0, and --columns at least 1")
     overlays, stop = parse_words("overlay", overlay, OVERLAYS), index + (n if view == "sheet" else 1)
+    if view == "sheet" and not overlays and before is None and _holds_pairs(thing):
+        thing, before = Path(thing, AFTER), thing  # type: ignore[arg-type]
     tiles = None if isinstance(thing, Grammar) else _scene_tiles(thing, stop, None if images is None else Path(images))
     grammar = None
     if tiles is None:
@@ -126,6 +129,10 @@ def show(
     if index >= len(tiles):
         raise SceneforgeError(f"--index {index}: there are {len(tiles)} to show, counted from 0")
     tiles = tiles[index:]
+    if before is not None:
+        if overlays or view != "sheet":
+            raise SceneforgeError("--before draws a plain sheet; leave out --view and --overlay")
+        return _saved(_edit_sheet(tiles, before, stop if _holds_pairs(before) else sys.maxsize, columns), output)
     if (overlays or view != "sheet") and tiles[0].graph is None:
         raise SceneforgeError(f"{thing}: images alone have no labels to draw; show their scenes, with --images")
     if (graph := tiles[0].graph) and view != "sheet":
@@ -138,6 +145,22 @@ def show(
     captions = [tile.caption for tile in tiles]
     sheet = contact_sheet([tile.draw(side, overlays) for tile in tiles], captions if any(captions) else (), columns)
     return _saved(sheet, output)
+
+
+def _holds_pairs(thing: object) -> bool:
+    return isinstance(thing, str | os.PathLike) and Path(thing, AFTER, SCENE_FILE).is_file()
+
+
+def _edit_sheet(tiles: list[_Tile], before: Scenes, stop: int, columns: int | None) -> Pixels:
+    """Each tile with the one of its name in `before`, or with the only one there."""
+    if not (earlier := _scene_tiles(before, stop, None)):
+        raise SceneforgeError(f"--before {before}: is neither images nor scenes")
+    by_name, edits = {stem_of(tile.caption): tile for tile in earlier if tile.caption}, []
+    for tile in tiles:
+        if not (old := earlier[0] if len(earlier) == 1 else by_name.get(stem_of(tile.caption))):
+            raise SceneforgeError(f"--before {before}: has no image or scene called {tile.caption!r}")
+        edits.append((old.pixels, tile.pixels, str(tile.graph.extras.get("edit_step", "")) if tile.graph else ""))
+    return edit_sheet(edits, columns)
 
 
 def _grammar_view(view: str, grammar: "Grammar", seed: int, where: str | Iterable[str]) -> Pixels:

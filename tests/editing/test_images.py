@@ -3,7 +3,7 @@ import pytest
 from msgspec.structs import replace
 from scipy.ndimage import maximum_filter
 
-from sceneforge import compose, ground_truth, read_image, trace
+from sceneforge import compose, ground_truth, radiance, read_image, to_srgb, trace
 from sceneforge.editing.history import edit_graph
 from sceneforge.editing.images import ImageEditor, Unexplained, edit_image
 from sceneforge.formats import read_labelled_images
@@ -43,8 +43,9 @@ def test_a_removed_object_leaves_no_ghost_and_other_pixels_stay(editor):
     reflection = (change > 20) & (mask == 2)
     assert reflection.sum() > 100 and psnr(result, true, reflection) > psnr(editor.image, true, reflection) + 12
     assert (result == editor.image).all(axis=2).mean() > 0.6
-    far = maximum_filter(change, 15) == 0
-    assert far.mean() > 0.1 and np.array_equal(result[far], editor.image[far])
+    levels = [to_srgb(radiance(graph)) for graph in (SCENE, edit_graph(SCENE, "remove cube"))]
+    far = maximum_filter(np.abs(levels[0] - levels[1]).max(axis=2), 15) < 0.7
+    assert far.mean() > 0.4 and np.array_equal(result[far], editor.image[far])
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import math
 
 import pytest
+from msgspec.structs import replace
 
 from sceneforge import SceneforgeError, compose
 from sceneforge.editing.history import History, edit_graph
@@ -206,5 +207,8 @@ def test_directions_turn_with_the_camera_unless_it_only_jitters():
     before, after = relationships(SCENE), relationships(edit_graph(SCENE, "rotate camera by 180"))
     assert (after["left"], after["front"]) == (before["right"], before["behind"])
     assert edit_graph(SCENE, "jitter camera left by 0.4").right_xy == SCENE.right_xy
+    lined = edit_graph(SCENE, "move #1 aligned with #0")
+    lined = replace(lined, relations=(Relation("aligned", 1, 0),))
+    assert edit_graph(lined, "rotate camera by 90").relations and not edit_graph(lined, "rotate camera by 30").relations
     aimed = edit_graph(SCENE, "aim camera at 1,1,0; move camera to 0,-9,4")
     assert aimed.right_xy == pytest.approx(aimed.camera.right_xy)

@@ -1,7 +1,9 @@
 """`generate`, `sample`, `render` and `export`."""
 
+import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,6 +28,16 @@ With = Annotated[
 Format = Annotated[str, typer.Option(help="clevr, coco, webdataset or imagefolder.")]
 Categories = Annotated[str, typer.Option(help="The attributes that name a class, such as color,shape.")]
 ShardSize = Annotated[int, typer.Option(help="Samples in a WebDataset shard.")]
+Pairs = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KINDS",
+        help="Make counterfactual pairs with random edits: all, or any of add, remove, size, color, material, shape, "
+        "move, rotate, swap, camera, lamp, none.",
+    ),
+]
+
+_MOST_LINES = 20
 
 
 @app.command()
@@ -38,6 +50,7 @@ def generate(
     where: Where = None,
     like: Like = None,
     prefix: Prefix = None,
+    pairs: Pairs = None,
     engine: Engine = "trace",
     quality: Quality = "default",
     weights: Weights = None,
@@ -54,11 +67,11 @@ def generate(
     quiet: Quiet = False,
 ) -> None:
     """Make a labelled data set from a grammar. The same command resumes it, and a larger -n extends it."""
-    options = {**locals(), "where": where or (), "maps": maps or ()}
+    options = {**locals(), "where": where or (), "maps": maps or (), "pairs": _edits(pairs)}
     from sceneforge.datasets import rendering
 
     written = rendering.generate(progress=not options.pop("quiet"), **options)
-    _report(written.count, "image", written.path, quiet)
+    _report(written.count, "pair" if pairs else "image", written.path, quiet)
 
 
 @app.command()
@@ -91,6 +104,11 @@ def render(
     scenes: Scenes,
     output: Output,
     split: Annotated[str | None, typer.Option(help="Render only the scenes of this split.")] = None,
+    pairs: Pairs = None,
+    grammar: Annotated[
+        str | None, typer.Option(help="For --pairs: what results must fit. Default: the file's.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="For --pairs. Default: a fresh one, printed and recorded.")] = None,
     engine: Engine = "trace",
     quality: Quality = "default",
     weights: Weights = None,
@@ -107,11 +125,12 @@ def render(
     quiet: Quiet = False,
 ) -> None:
     """Make a labelled data set from a scene file, CLEVR's own included. The same command resumes it."""
-    options = {**locals(), "maps": maps or ()}
+    options = {**locals(), "maps": maps or (), "pairs": _edits(pairs)}
     from sceneforge.datasets import rendering
 
     written = rendering.render(progress=not options.pop("quiet"), **options)
-    _report(written.count, "image", written.path, quiet)
+    report_unfit(written.unfit, "info.sceneforge.pairs.unfit")
+    _report(written.count, "pair" if pairs else "image", written.path, quiet)
 
 
 @app.command()
@@ -125,6 +144,21 @@ def export(
     from sceneforge.formats import export_gltf
 
     export_gltf(scenes, output, index=index, overwrite=overwrite)
+
+
+def _edits(kinds: str | None) -> Any:
+    if kinds is None:
+        return None
+    from sceneforge.editing.counterfactuals import RandomEdits
+
+    return RandomEdits(kinds)
+
+
+def report_unfit(lines: Sequence[str], key: str) -> None:
+    """Tell the first inputs that were left out. The scene file lists all of them under `key`."""
+    more = [f"and {len(lines) - _MOST_LINES} more; see {key} in the scene file"] * (len(lines) > _MOST_LINES)
+    for line in (*lines[:_MOST_LINES], *more):
+        print(line, file=sys.stderr)
 
 
 def _report(count: int, unit: str, path: Path, quiet: bool) -> None:

@@ -19,6 +19,7 @@ def show(
     columns: Annotated[int | None, typer.Option(help="Default: a square grid.")] = None,
     overlay: Annotated[list[str] | None, typer.Option(help="Any of masks,outlines,boxes,amodal,ids,labels.")] = None,
     images: Annotated[Path | None, typer.Option(help="Draw the scenes over the images in this folder.")] = None,
+    before: Annotated[Path | None, typer.Option(help="The input of `edit`: draw before, after, difference.")] = None,
     seed: Annotated[int, typer.Option(help="For a grammar's samples.")] = 0,
     where: Where = None,
     overwrite: Overwrite = False,

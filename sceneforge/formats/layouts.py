@@ -1,10 +1,12 @@
 """Where a data set's files lie in each format. Workers call `save`; the job's own process calls the rest."""
 
+import dataclasses
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,17 +14,18 @@ import numpy as np
 from isal import igzip
 from numpy.typing import NDArray
 
-from sceneforge.files import write_parts
-from sceneforge.formats import encode_image, encode_png, encode_scene
+from sceneforge.files import STATE_FOLDER, stem_of, write_parts
 from sceneforge.formats.coco import Categories, coco_annotations, coco_file_parts, coco_image
-from sceneforge.formats.scene_writer import encode_json, scene_file_parts
+from sceneforge.formats.images import encode_image, encode_png
+from sceneforge.formats.scene_writer import encode_json, encode_scene, scene_file_parts
 from sceneforge.formats.shards import pack_shard, sample_ends, tar_members
-from sceneforge.jobs.job import STATE_FOLDER
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.truth import GroundTruth
 from sceneforge.scene.vocabulary import ATTRIBUTES
 
 SCENE_FILE = "scenes.json"
+AFTER = "after"  # The folder, or the start of the keys, of a pair's second half.
+PAIR_MAPS = ("edited", "changed")
 
 Records = Callable[[], Iterator[bytes]]
 
@@ -37,10 +40,7 @@ class Sample:
     image: NDArray[np.uint8]
     truth: GroundTruth
     maps: Mapping[str, NDArray[Any]]
-
-
-def stem_of(name: str) -> str:
-    return name.rpartition(".")[0]
+    after: "Sample | None" = None  # The second half of a pair.
 
 
 def _npy(array: NDArray[Any]) -> bytes:
@@ -61,6 +61,7 @@ _MAP_FILES: dict[str, tuple[str, Callable[[NDArray[Any]], bytes]]] = {
     "normals": (".npy", _npy),
     "amodal": (".npz", partial(_npz, "masks")),
     "instance-map": (".npz", partial(_npz, "channels")),
+    **dict.fromkeys(PAIR_MAPS, (".png", encode_png)),
 }
 
 
@@ -79,6 +80,15 @@ class ClevrLayout:
     shard_size: int
 
     index_files: ClassVar[tuple[str, ...]] = (SCENE_FILE,)
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        """Those below `root` that hold the samples' files."""
+        return ("images", "masks", *self.maps)
+
+    def shards(self, count: int) -> int | None:
+        """How many shards hold the first `count` samples, if the layout has any."""
+        return None
 
     def paths(self, name: str) -> list[str]:
         """The files of the sample whose image is called `name`, below `root`: image, mask, then the maps."""
@@ -144,10 +154,8 @@ class ImageFolderLayout(ClevrLayout):
 
     index_files = (SCENE_FILE, "metadata.jsonl")
 
-    def _index_lines(self, sample: Sample) -> list[bytes]:
-        graph, truth = sample.graph, sample.truth
-        image, mask, *maps = self.paths(str(graph.image_filename))
-        objects = {
+    def _objects(self, graph: ParseGraph, truth: GroundTruth) -> dict[str, Any]:
+        return {
             "id": [item.id for item in graph.objects],
             "category": [self.categories.name_of(item) for item in graph.objects],
             **{attribute: [getattr(item, attribute) for item in graph.objects] for attribute in ATTRIBUTES},
@@ -158,12 +166,22 @@ class ImageFolderLayout(ClevrLayout):
             "area": truth.areas,
             "visible_fraction": truth.visible_fractions,
         }
+
+    def _index_lines(self, sample: Sample) -> list[bytes]:
+        graph, objects = sample.graph, self._objects(sample.graph, sample.truth)
+        image, mask, *maps = self.paths(str(graph.image_filename))
         plain = {key: value for key, value in graph.extras.items() if isinstance(value, str | int | float)}
         row: dict[str, Any] = {
             key: value for key, value in plain.items() if not key.endswith("file_name") and key != "image"
         }
         row |= {"file_name": image, "mask_file_name": mask, "image_index": sample.number, "objects": objects}
-        return [encode_json(row | {f"{name}_path": path for name, path in zip(self.maps, maps, strict=True)})]
+        columns = [f"{name}_file_name" if name in PAIR_MAPS else f"{name}_path" for name in self.maps]
+        files = dict(zip(columns, maps, strict=True))
+        if after := sample.after:
+            own = {"file_name": image, "mask_file_name": mask, **files}
+            files |= {f"{AFTER}_{column}": f"{AFTER}/{path}" for column, path in own.items()}
+            row[f"{AFTER}_objects"] = self._objects(after.graph, after.truth)
+        return [encode_json(row | files)]
 
     def finish(self, count: int, records: Records) -> None:
         write_parts(self.root / "metadata.jsonl", (line + b"\n" for line in _lines(records, 1)))
@@ -179,13 +197,18 @@ class WebDatasetLayout(ClevrLayout):
     def shard(self, number: int) -> Path:
         return self.root / f"shard-{number:06d}.tar"
 
+    def shards(self, count: int) -> int | None:
+        return -(-count // self.shard_size)
+
     def _part(self, position: int) -> str:
         return f"{self.root}/{STATE_FOLDER}/parts/{position}"
 
     def _write(self, sample: Sample) -> None:
-        files = {"png": encode_png(sample.image), "json": encode_scene(sample.graph, sample.truth)}
-        for name, array in {"mask": sample.truth.mask, **sample.maps}.items():
-            files[f"{name}.npy.gz"] = igzip.compress(_npy(array), 1, mtime=0)
+        files: dict[str, bytes] = {}
+        for lead, half in [("", sample), *([(f"{AFTER}.", sample.after)] if sample.after else [])]:
+            files |= {f"{lead}png": encode_png(half.image), f"{lead}json": encode_scene(half.graph, half.truth)}
+            for name, array in {"mask": half.truth.mask, **half.maps}.items():
+                files[f"{lead}{name}.npy.gz"] = igzip.compress(_npy(array), 1, mtime=0)
         key = stem_of(str(sample.graph.image_filename)).replace(".", "_")
         write_parts(self._part(sample.position), [tar_members(key, files)])
 
@@ -213,6 +236,52 @@ class WebDatasetLayout(ClevrLayout):
         if count % self.shard_size:
             self._pack(count // self.shard_size, count)
         super().finish(count, records)
+
+
+@dataclass(frozen=True)
+class PairLayout:
+    """Pairs in folders: the first halves in `before`'s, and the second halves as a data set in its subfolder."""
+
+    before: ClevrLayout
+    after: ClevrLayout
+
+    @property
+    def root(self) -> Path:
+        return self.before.root
+
+    @property
+    def index_files(self) -> tuple[str, ...]:
+        return (*self.before.index_files, *(f"{AFTER}/{name}" for name in self.after.index_files))
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        return (*self.before.folders, *(f"{AFTER}/{name}" for name in self.after.folders))
+
+    def shards(self, count: int) -> int | None:
+        return None
+
+    def save(self, sample: Sample) -> bytes:
+        assert sample.after is not None
+        return self.before.save(sample) + b"\0" + self.after.save(sample.after)
+
+    def intact(self, names: Iterable[str]) -> int:
+        return sum(1 for _ in takewhile(lambda name: self.before.intact([name]) and self.after.intact([name]), names))
+
+    def advance(self, before: int, done: int) -> None:
+        """Nothing waits to be packed."""
+
+    def finish(self, count: int, records: Records) -> None:
+        self.after.finish(count, lambda: (record.partition(b"\0")[2] for record in records()))
+        self.before.finish(count, lambda: (record.partition(b"\0")[0] for record in records()))
+
+
+def for_pairs(layout: ClevrLayout) -> "ClevrLayout | PairLayout":
+    """The layout of the same format for samples that have a second half."""
+    before = dataclasses.replace(layout, maps=(*layout.maps, *PAIR_MAPS))
+    if isinstance(layout, WebDatasetLayout):
+        return before
+    kind = ClevrLayout if isinstance(layout, ImageFolderLayout) else type(layout)  # One table lists both halves.
+    return PairLayout(before, kind(layout.root / AFTER, layout.info, before.maps, layout.categories, layout.shard_size))
 
 
 LAYOUTS: dict[str, type[ClevrLayout]] = {

@@ -1,0 +1,282 @@
+"""`edit`: one script for an image, for many, or for every scene of a file or data set."""
+
+import dataclasses
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from frozendict import frozendict
+from msgspec.structs import replace
+
+from sceneforge.editing.compositing import Pixels
+from sceneforge.editing.history import History, changed_ids
+from sceneforge.editing.images import ImageEditor
+from sceneforge.editing.inputs import Inputs, Item, Source, read_inputs
+from sceneforge.editing.laws import GrammarSource, Laws, recorded_grammar
+from sceneforge.editing.script import Line, Steps, as_lines, read_script
+from sceneforge.editing.steps import parse_step
+from sceneforge.errors import SceneforgeError
+from sceneforge.files import StrPath, refuse_existing, write_parts
+from sceneforge.formats import encode_scene, pick_scene, read_image, write_image
+from sceneforge.formats.coco import Categories
+from sceneforge.formats.images import IMAGE_SUFFIXES
+from sceneforge.formats.layouts import SCENE_FILE, ClevrLayout, Records, Sample
+from sceneforge.formats.names import named_scenes
+from sceneforge.formats.scene_reader import SCENE_SUFFIXES
+from sceneforge.formats.scene_writer import encode_json, file_info, scene_file_parts
+from sceneforge.grammar import Grammar, load_grammar
+from sceneforge.jobs import Compute, Job, file_job, fingerprint, folder_job
+from sceneforge.jobs.folder import discard, fill, require_state
+from sceneforge.scene.graph import ParseGraph
+from sceneforge.scene.selection import group_names
+from sceneforge.tracer import ground_truth, trace
+
+_UNFIT = b"\n"  # Starts the record of an input that the script does not fit. The reason follows.
+
+
+@dataclass(frozen=True)
+class Edited:
+    """What `edit` wrote. `unfit` has a line for each input that was left out, with the reason."""
+
+    path: Path
+    count: int
+    unfit: tuple[str, ...] = ()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class _Work:
+    lines: Sequence[Line]
+    grammar: Grammar | None
+    strict: bool
+    seed: int
+    parsing: Mapping[str, Any] | None  # The parser's options, where scenes are not known.
+    threads: int
+    info: Mapping[str, Any]
+    layout: ClevrLayout | None = None
+
+    def __call__(self, chunk: Sequence[Item]) -> list[bytes]:
+        if self.layout:
+            require_state(self.layout.root)
+        return [self._record(item) for item in chunk]
+
+    def _record(self, item: Item) -> bytes:
+        try:
+            graph, image = self.edited(item, draw=self.layout is not None)
+            truth = ground_truth(graph)
+        except SceneforgeError as error:
+            return _UNFIT + _reason(item, error).encode(errors="backslashreplace")
+        if self.layout is None or image is None:
+            return encode_scene(graph, truth, shared=self.info["sceneforge"])
+        return self.layout.save(Sample(item.position, item.position, graph, image, truth, {}))
+
+    def edited(self, item: Item, draw: bool) -> tuple[ParseGraph, Pixels | None]:
+        before, editor = item.graph, None
+        if item.path and self.parsing is not None:
+            editor = ImageEditor(read_image(item.path), threads=self.threads, **self.parsing)
+            names = {key: getattr(before, key) for key in ("image_filename", "image_index", "split")}
+            before = replace(editor.graph, **names)
+        elif item.path:
+            self._run(before)  # A script that does not fit fails before the lamps are sought.
+            editor = ImageEditor(read_image(item.path), before, threads=self.threads)
+            before = editor.graph
+        history = self._run(before)
+        about = {"edit_step": "; ".join(history.steps), "edit_ids": changed_ids(before, history.graph)}
+        extras = {key: value for key, value in history.graph.extras.items() if key != "edit_kind"}
+        after = replace(history.graph, extras=frozendict(extras | about))
+        return after, None if not draw else editor.render(after) if editor else trace(after, threads=self.threads)
+
+    def _run(self, graph: ParseGraph) -> History:
+        return History.of(graph, self.grammar, seed=self.seed, strict=self.strict).run(self.lines)
+
+
+@dataclass(frozen=True)
+class _Layout(ClevrLayout):
+    """A data set in which some inputs have no files."""
+
+    left_out: frozenset[str] = frozenset()
+
+    def intact(self, names: Iterable[str]) -> int:
+        for count, name in enumerate(names := list(names)):
+            if name not in self.left_out and not super().intact([name]):
+                return count
+        return len(names)
+
+    def finish(self, count: int, records: Records) -> None:
+        write_parts(self.root / SCENE_FILE, _scene_file(self.info, records))
+
+
+def edit(
+    source: Source,
+    output: StrPath,
+    steps: Steps = (),
+    *,
+    script: StrPath | None = None,
+    grammar: GrammarSource | None = None,
+    loose: bool = False,
+    seed: int = 0,
+    index: int | None = None,
+    weights: Path | str | None = None,
+    device: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Edited:
+    """Apply the steps in the file `script`, and then `steps`, to images, scenes or a data set, or to its scene `index`.
+
+    `output` is an image, a scene file, or else a folder that gets both. Inputs that the script does not fit are left
+    out and reported; if it fits none, nothing is written. The same call resumes a run that was cut short. Every step
+    must keep the requirements of a given `grammar`, unless `loose`.
+    """
+    output, lines = Path(output), (read_script(script) if script is not None else []) + as_lines(steps)
+    if not lines:
+        raise SceneforgeError(f"{script}: holds no step" if script else 'give a step, such as -e "remove red cube"')
+    to_image, to_scenes = output.suffix.lower() in IMAGE_SUFFIXES, output.suffix.lower() in SCENE_SUFFIXES
+    if to_image or to_scenes:
+        refuse_existing(output, overwrite)
+    compute, given = Compute(workers, scheduler), None if grammar is None else load_grammar(grammar)
+    weights = None if weights is None else Path(weights).absolute()
+    inputs = read_inputs(source, given, weights, None if scheduler else device, with_images=not to_scenes)
+    items = inputs.items if index is None else [pick_scene(inputs.items, index)]
+    used = given or inputs.parser or recorded_grammar(inputs.info)
+    _check_words(lines, items, used)
+    parsing = {"grammar": given, "weights": weights, "device": device} if inputs.parser else None
+    strict, threads = given is not None and not loose, 1 if scheduler else max(compute.cores // len(items), 1)
+    origin = {"grammar": used.name, "grammar_digest": used.digest} if used else {}
+    told = {"script": [line.text for line in lines], "seed": seed, "strict": strict}
+    info = file_info(items[0].graph, inputs.info, origin | {"edit": told})
+    work = _Work(lines, used, strict, seed, parsing, threads, info)
+    if to_image:
+        return _write_image(work, items, output)
+
+    settings = origin | told | {"inputs": fingerprint(_contents(items))}
+    if inputs.parser:
+        from sceneforge.parsing import load_parser
+        from sceneforge.parsing.parser import weights_fingerprint
+
+        settings["weights"] = weights_fingerprint(weights)
+        compute = Compute(
+            workers, scheduler, load_parser(weights, None if scheduler else device, given).device.type == "cpu"
+        )
+    items = [item._replace(path=item.path and item.path.absolute()) for item in items] if scheduler else items
+    if not to_scenes:
+        return _write_folder(work, inputs._replace(items=items), output, settings, compute, overwrite, progress)
+    with file_job(output, settings, overwrite=overwrite) as job:
+        job.run(work, items, compute, unit="scene", progress=progress)
+        unfit = _unfit_of(job)
+        write_parts(output, _scene_file(info, job.records))
+    return Edited(output, len(items) - len(unfit), unfit)
+
+
+def _check_words(lines: Sequence[Line], items: Sequence[Item], grammar: Grammar | None) -> None:
+    """A mistake in the script stops the run before any work."""
+    first = items[0].graph
+    groups = {*Laws.of(first, grammar).grammar.rules}
+    for line in lines:
+        try:
+            with suppress(SceneforgeError):
+                parse_step(line.text, first.vocabulary, tuple(sorted(groups)))
+                continue
+            groups.update(name for item in items for name in group_names(item.graph))
+            parse_step(line.text, first.vocabulary, tuple(sorted(groups)))
+        except SceneforgeError as error:
+            raise SceneforgeError(f"{line.place}: {error}") from None
+
+
+def _contents(items: Iterable[Item]) -> Iterator[bytes | Path]:
+    for item in items:
+        yield encode_json(item.graph)
+        yield item.path or b""
+
+
+def _reason(item: Item, error: SceneforgeError) -> str:
+    return f"{item.title}: {str(error).removeprefix(f'{item.path}: ')}"
+
+
+def _write_image(work: _Work, items: Sequence[Item], output: Path) -> Edited:
+    if len(items) > 1:
+        raise SceneforgeError(f"{output}: cannot hold {len(items)} images; give a folder, or pick one with --index")
+    try:
+        _, image = work.edited(items[0], draw=True)
+    except SceneforgeError as error:
+        raise SceneforgeError(_reason(items[0], error)) from None
+    assert image is not None
+    write_image(output, image)
+    return Edited(output, 1)
+
+
+def _write_folder(
+    work: _Work,
+    inputs: Inputs,
+    output: Path,
+    settings: Mapping[str, Any],
+    compute: Compute,
+    overwrite: bool,
+    progress: bool,
+) -> Edited:
+    root, is_new = output.resolve(), not output.exists()
+    for path in map(Path.resolve, inputs.paths):
+        if path.is_relative_to(root) or (inputs.parser and root.is_relative_to(path)):
+            raise SceneforgeError(f"{output}: would mix with the input, {path}; choose a folder apart from it")
+    graphs = named_scenes([_as_png(item.graph) for item in inputs.items], work.info["split"])
+    items = [item._replace(graph=graph) for item, graph in zip(inputs.items, graphs, strict=True)]
+    names = [str(graph.image_filename) for graph in graphs]
+    if overwrite and not is_new:  # An earlier result is not given up for a script that fits nothing.
+        _require_one_fit(work([item])[0] for item in items)
+    with folder_job(output, settings, overwrite=overwrite, discard=discard) as job:
+        left_out = frozenset(name for name, record in zip(names, job.records(), strict=False) if record[:1] == _UNFIT)
+        layout = _Layout(root, work.info, (), Categories([], ()), 1, left_out)
+        fill(job, dataclasses.replace(work, layout=layout), layout, items, names, compute, progress=progress)
+        try:
+            unfit = _unfit_of(job)
+        except SceneforgeError as error:
+            discard(job)
+            failure = error
+        else:
+            return Edited(output, len(items) - len(unfit), unfit)
+    shutil.rmtree(job.state)
+    if is_new:
+        output.rmdir()
+    raise failure
+
+
+def _as_png(graph: ParseGraph) -> ParseGraph:
+    """Lossy formats would change the pixels that the edit leaves alone."""
+    name = PurePosixPath(graph.image_filename or "")
+    is_other = name.suffix.lower() in IMAGE_SUFFIXES[1:]
+    return replace(graph, image_filename=str(name.with_suffix(".png"))) if is_other else graph
+
+
+def _reasons(records: Records) -> tuple[str, ...]:
+    return tuple(record[1:].decode() for record in records() if record[:1] == _UNFIT)
+
+
+def _unfit_of(job: Job) -> tuple[str, ...]:
+    """The reasons for the inputs that were left out. If that is all of them, the job fails and forgets them."""
+    try:
+        _require_one_fit(job.records())
+    except SceneforgeError:
+        job.rewind(0)
+        raise
+    return _reasons(job.records)
+
+
+def _require_one_fit(records: Iterable[bytes]) -> None:
+    unfit = []
+    for record in records:
+        if record[:1] != _UNFIT:
+            return
+        unfit.append(record[1:].decode())
+    raise SceneforgeError(unfit[0] if len(unfit) == 1 else f"the script fits none of the {len(unfit)}; {unfit[0]}")
+
+
+def _scene_file(info: Mapping[str, Any], records: Records) -> Iterator[bytes]:
+    section = info["sceneforge"]
+    info = {**info, "sceneforge": section | {"edit": section["edit"] | {"unfit": _reasons(records)}}}
+    return scene_file_parts(info, (record for record in records() if record[:1] != _UNFIT))
