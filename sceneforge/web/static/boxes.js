@@ -9,7 +9,10 @@ const clamp = (value, low, high) => Math.min(Math.max(Math.round(value), low), h
 
 /** The box between two corners, inside a photo of `size`. */
 export function spanned([u, v], [x, y], size) {
-  const [[left, right], [top, bottom]] = [[u, x], [v, y]].map((ends, axis) => {
+  const [[left, right], [top, bottom]] = [
+    [u, x],
+    [v, y],
+  ].map((ends, axis) => {
     const least = Math.min(SMALLEST, size[axis]);
     const low = clamp(Math.min(...ends), 0, size[axis] - least);
     return [low, clamp(Math.max(...ends), low + least, size[axis])];
@@ -41,7 +44,9 @@ export function placed(item, box) {
 
 /** One of the photo's own objects is removed; any other box just goes. */
 export const deleted = (item) =>
-  item.verb === "keep" || item.verb === "move" ? { ...item, verb: "remove", box: item.from } : { ...item, verb: "keep" };
+  item.verb === "keep" || item.verb === "move"
+    ? { ...item, verb: "remove", box: item.from }
+    : { ...item, verb: "keep" };
 
 /** The steps with `item` in its old place. The photo's own objects are dealt with before anything is painted over them. */
 export function including(steps, item) {

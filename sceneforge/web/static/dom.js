@@ -48,11 +48,17 @@ export function choices(label, options, chosen, choose) {
   return h("div", { class: kind, role: "group", "aria-label": label }, options.map(button));
 }
 
-export const field = (label, ...controls) => h("div", { class: "field" }, h("span", {}, label), h("div", {}, ...controls));
+export const field = (label, ...controls) =>
+  h("div", { class: "field" }, h("span", {}, label), h("div", {}, ...controls));
 
 export function numberInput(label, value, step, change) {
   const onchange = ({ target }) => Number.isFinite(target.valueAsNumber) && change(target.valueAsNumber);
-  return h("label", { class: "number" }, label, h("input", { type: "number", step, value, "data-key": label, onchange }));
+  return h(
+    "label",
+    { class: "number" },
+    label,
+    h("input", { type: "number", step, value, "data-key": label, onchange }),
+  );
 }
 
 /** A line of keys and what they do. */

@@ -10,7 +10,8 @@ const TYPING_PAUSE_MS = 250;
 
 const bundled = new Map(Object.entries(about.grammars));
 const textOf = (name) => localStorage.getItem(TEXTS + name) ?? bundled.get(name);
-const keptNames = () => Object.keys(localStorage).flatMap((key) => (key.startsWith(TEXTS) ? key.slice(TEXTS.length) : []));
+const keptNames = () =>
+  Object.keys(localStorage).flatMap((key) => (key.startsWith(TEXTS) ? key.slice(TEXTS.length) : []));
 
 export class GrammarView {
   refresh = coalesced(() => this.sample());
@@ -29,6 +30,7 @@ export class GrammarView {
     parts.seed.onchange = () => this.reseed(parts.seed.valueAsNumber);
     parts.shuffle.onclick = () => this.reseed(this.settings.seed + 1);
     parts.picker.onchange = () => this.pick(parts.picker.value);
+    parts.zoom.onclick = () => (parts.zoom.ariaPressed = String(parts.zoom.ariaPressed === "false"));
     parts.revert.onclick = () => this.revert();
     parts.save.onclick = () => saveAs(new Blob([this.code.area.value]), "grammar.yaml");
     offerFiles(parts.file, [parts.open], (file) => this.open(file));
@@ -91,7 +93,10 @@ export class GrammarView {
     const kept = keptNames().sort();
     const label = (each) => each + (bundled.has(each) && kept.includes(each) ? " (edited)" : "");
     const names = [...new Set([...bundled.keys(), ...kept])];
-    refill(picker, names.map((each) => h("option", { value: each, selected: each === name }, label(each))));
+    refill(
+      picker,
+      names.map((each) => h("option", { value: each, selected: each === name }, label(each))),
+    );
     revert.hidden = !kept.includes(name);
     revert.textContent = bundled.has(name) ? "Revert" : "Close";
     results.ariaBusy = "true";
@@ -111,7 +116,10 @@ export class GrammarView {
       const { samples, command } = await call("grammar/samples", draft);
       if (!isCurrent()) return;
       this.report(null);
-      refill(parts.samples, samples.map((sample, index) => this.tile(sample, { ...draft, index }, name)));
+      refill(
+        parts.samples,
+        samples.map((sample, index) => this.tile(sample, { ...draft, index }, name)),
+      );
       parts.command.textContent = command;
       if (draft.text !== this.drawn) {
         parts.graph.src = (await call("grammar/graph", draft)).image;
@@ -128,7 +136,12 @@ export class GrammarView {
     const onclick = async () =>
       this.openIn("scene", new File([await call("grammar/scene", draft)], `${name}-${draft.seed}-${draft.index}.json`));
     const caption = h("span", {}, plural(objects, "object"));
-    return h("button", { onclick, "data-key": draft.index }, h("img", { src: image, alt: `Sample ${draft.index}` }), caption);
+    return h(
+      "button",
+      { onclick, "data-key": draft.index },
+      h("img", { src: image, alt: `Sample ${draft.index}` }),
+      caption,
+    );
   }
 
   /** The last good samples stay, dimmed, while there is a mistake. */

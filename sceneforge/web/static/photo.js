@@ -6,25 +6,47 @@ import { choices, field, h, icon, numberInput, refill } from "./dom.js";
 import { Workbench } from "./workbench.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const COLORS = { white: "#f5f5f5", black: "#141414", red: "#d02020", yellow: "#f0c020", green: "#208040", blue: "#2050d0" };
+const COLORS = {
+  white: "#f5f5f5",
+  black: "#141414",
+  red: "#d02020",
+  yellow: "#f0c020",
+  green: "#208040",
+  blue: "#2050d0",
+};
 const EDGES = ["left", "top", "right", "bottom"];
-const CORNERS = [[0, 1], [2, 1], [0, 3], [2, 3]]; // Indices into a box.
+const CORNERS = [
+  [0, 1],
+  [2, 1],
+  [0, 3],
+  [2, 3],
+]; // Indices into a box.
 
 const SETUP = {
   kind: "photo",
   label: "The photo",
   invitation: "Drop a photograph here",
-  explanation: "Draw a box to add an object; move or delete those that are there. The shipped networks know street scenes.",
+  explanation:
+    "Draw a box to add an object; move or delete those that are there. The shipped networks know street scenes.",
   suffixes: about.imageSuffixes,
   views: { result: "Result", layout: "Layout", original: "Original" },
   downloads: { image: "Image", labels: "Label map", script: "Script" },
-  hints: [[", .", "select"], ["←↑↓→", "move"], ["Shift", "resize"], ["A", "add"], ["Del", "delete"], ["V", "view"]],
+  hints: [
+    [", .", "select"],
+    ["←↑↓→", "move"],
+    ["Shift", "resize"],
+    ["A", "add"],
+    ["Del", "delete"],
+    ["V", "view"],
+  ],
 };
 
 const titleOf = ({ verb, name }) => (verb === "remove" ? "erase" : name);
 
 function position(node, [left, top, right, bottom], [width, height]) {
-  node.style.inset = [top / height, 1 - right / width, 1 - bottom / height, left / width].map((share) => `${100 * share}%`).join(" ");
+  node.style.inset = [top / height, 1 - right / width, 1 - bottom / height, left / width]
+    .map((share) => `${100 * share}%`)
+    .join(" ");
   return node;
 }
 
@@ -85,7 +107,11 @@ export class PhotoView extends Workbench {
       const [dx, dy] = ARROWS[key].map((sign) => sign * Math.ceil(Math.max(...size) / 100));
       const resized = ([left, top, right, bottom]) => spanned([left, top], [right + dx, bottom + dy], size);
       this.change((item) => placed(item, shiftKey ? resized(item.box) : shifted(item.box, [dx, dy], size)));
-    } else if (key === "," || key === ".") this.cycle(this.items.map((item) => item.id), key === "." ? 1 : -1);
+    } else if (key === "," || key === ".")
+      this.cycle(
+        this.items.map((item) => item.id),
+        key === "." ? 1 : -1,
+      );
     else if (key === "a") this.addInTheMiddle();
     else if (key === "Delete" || key === "Backspace") this.change(deleted);
     else return false;
@@ -103,9 +129,16 @@ export class PhotoView extends Workbench {
     this.select(item?.id ?? null);
     let box;
     const moved = (pixel) => {
-      if (corner) box = spanned(corner.map((edge) => item.box[(edge + 2) % 4]), pixel, size);
-      else box = item ? shifted(item.box, [pixel[0] - start[0], pixel[1] - start[1]], size) : spanned(start, pixel, size);
-      const node = this.boxes.querySelector(".selected") ?? this.boxes.appendChild(this.boxNode({ ...this.brush, id: null, box }));
+      if (corner)
+        box = spanned(
+          corner.map((edge) => item.box[(edge + 2) % 4]),
+          pixel,
+          size,
+        );
+      else
+        box = item ? shifted(item.box, [pixel[0] - start[0], pixel[1] - start[1]], size) : spanned(start, pixel, size);
+      const node =
+        this.boxes.querySelector(".selected") ?? this.boxes.appendChild(this.boxNode({ ...this.brush, id: null, box }));
       position(node, box, size);
     };
     this.follow(press, moved, (kept) => {
@@ -137,20 +170,38 @@ export class PhotoView extends Workbench {
     parts.layout.src = state.layout;
     const entry = ([name, color]) => h("li", {}, h("i", { class: "dot", style: { "--color": color } }), name);
     refill(parts.legend, state.legend.map(entry));
-    refill(this.boxes, items.map((each) => this.boxNode(each)), parts.frame);
+    refill(
+      this.boxes,
+      items.map((each) => this.boxNode(each)),
+      parts.frame,
+    );
     refill(parts.inspector, item ? this.boxControls(item) : this.brushControls(), parts.frame);
   }
 
   /** The class and the colour of `item`, which `set` changes. */
   paintFields({ verb, name, color }, set, erasing) {
-    const classes = [...this.state.classes.map((value) => ({ value, text: value })), ...(erasing ? [{ value: "", text: "erase" }] : [])];
+    const classes = [
+      ...this.state.classes.map((value) => ({ value, text: value })),
+      ...(erasing ? [{ value: "", text: "erase" }] : []),
+    ];
     const swatches = Object.entries(COLORS).map(([text, value]) => ({ value, text, color: value }));
     const onchange = ({ target }) => set({ color: target.value });
-    const picker = h("input", { type: "color", value: color ?? "#808080", "aria-label": "Another colour", "data-key": "picker", onchange });
+    const picker = h("input", {
+      type: "color",
+      value: color ?? "#808080",
+      "aria-label": "Another colour",
+      "data-key": "picker",
+      onchange,
+    });
     const chooseClass = (value) => set(value ? { verb: "add", name: value } : { verb: "remove" });
     return [
       field("Class", choices("Class", classes, verb === "add" ? name : "", chooseClass)),
-      verb === "add" && field("Colour", choices("Colour", [{ value: null, text: "any" }, ...swatches], color, (value) => set({ color: value })), picker),
+      verb === "add" &&
+        field(
+          "Colour",
+          choices("Colour", [{ value: null, text: "any" }, ...swatches], color, (value) => set({ color: value })),
+          picker,
+        ),
     ];
   }
 
@@ -159,7 +210,12 @@ export class PhotoView extends Workbench {
       Object.assign(this.brush, changes);
       this.draw();
     };
-    const add = h("button", { class: "primary", "data-key": "add", onclick: () => this.addInTheMiddle() }, icon("plus"), "Add");
+    const add = h(
+      "button",
+      { class: "primary", "data-key": "add", onclick: () => this.addInTheMiddle() },
+      icon("plus"),
+      "Add",
+    );
     return [
       h("div", { class: "heading" }, h("h2", {}, "New box"), add),
       ...this.paintFields(this.brush, set, true),
@@ -173,7 +229,12 @@ export class PhotoView extends Workbench {
         const [left, top, right, bottom] = now.box.with(edge, value);
         return placed(now, spanned([left, top], [right, bottom], this.state.size));
       });
-    const title = { add: `Added ${item.name}`, move: `Moved ${item.name}`, keep: `The photo's ${item.name}`, remove: "Erased" };
+    const title = {
+      add: `Added ${item.name}`,
+      move: `Moved ${item.name}`,
+      keep: `The photo's ${item.name}`,
+      remove: "Erased",
+    };
     const drop = item.verb === "remove" ? [icon("undo"), "Restore"] : [icon("bin"), "Delete"];
     return [
       h(
@@ -183,8 +244,17 @@ export class PhotoView extends Workbench {
         h("button", { "data-key": "new", onclick: () => this.select(null) }, icon("plus"), "New"),
         h("button", { "data-key": "delete", onclick: () => this.change(deleted) }, drop),
       ),
-      ...(item.verb === "add" ? this.paintFields(item, (changes) => this.change((now) => ({ ...now, ...changes })), false) : []),
-      field("Box", h("div", { class: "edges" }, EDGES.map((name, edge) => numberInput(name, item.box[edge], 1, setEdge(edge))))),
+      ...(item.verb === "add"
+        ? this.paintFields(item, (changes) => this.change((now) => ({ ...now, ...changes })), false)
+        : []),
+      field(
+        "Box",
+        h(
+          "div",
+          { class: "edges" },
+          EDGES.map((name, edge) => numberInput(name, item.box[edge], 1, setEdge(edge))),
+        ),
+      ),
     ];
   }
 }

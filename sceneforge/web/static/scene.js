@@ -15,8 +15,23 @@ const SETUP = {
   explanation: "An image is parsed into objects that you can move. You can also pick a sample in the grammar view.",
   suffixes: [...about.imageSuffixes, ".json", ".jsonl", ".ndjson", ".sfg"],
   views: { trace: "Tracer", refiner: "Refiner", "instance-map": "Instance map" },
-  downloads: { image: "Image", view: "This view", scene: "Scene", sfg: "Compressed scene", script: "Script", start: "Starting file" },
-  hints: [[", .", "select"], ["←↑↓→", "move"], ["R", "turn"], ["A", "add"], ["Del", "delete"], ["V", "view"], ["/", "type a step"]],
+  downloads: {
+    image: "Image",
+    view: "This view",
+    scene: "Scene",
+    sfg: "Compressed scene",
+    script: "Script",
+    start: "Starting file",
+  },
+  hints: [
+    [", .", "select"],
+    ["←↑↓→", "move"],
+    ["R", "turn"],
+    ["A", "add"],
+    ["Del", "delete"],
+    ["V", "view"],
+    ["/", "type a step"],
+  ],
 };
 
 export class SceneView extends Workbench {
@@ -55,7 +70,12 @@ export class SceneView extends Workbench {
       const [x, y, width, height] = [left, top, right - left, bottom - top].map((share) => `${100 * share}cqw`);
       return h("i", { style: { left: x, top: y, width, height } });
     });
-    this.progress(`Step 2 of 2: fitting ${plural(boxes.length, "object")}, the camera and the lamps`, 0.6, image, ...marks);
+    this.progress(
+      `Step 2 of 2: fitting ${plural(boxes.length, "object")}, the camera and the lamps`,
+      0.6,
+      image,
+      ...marks,
+    );
   }
 
   fail(error) {
@@ -98,7 +118,11 @@ export class SceneView extends Workbench {
   }
 
   shortcut(key, { shiftKey }) {
-    if (key === "," || key === ".") this.cycle(this.state.objects.map((item) => item.id), key === "." ? 1 : -1);
+    if (key === "," || key === ".")
+      this.cycle(
+        this.state.objects.map((item) => item.id),
+        key === "." ? 1 : -1,
+      );
     else if (key === "a") this.add();
     else if (key === "/") this.parts.prompt.focus();
     else if (key in HEADINGS) this.performOn(({ id }) => `move #${id} ${HEADINGS[key]} by ${shiftKey ? 1 : 0.2}`);
@@ -111,6 +135,7 @@ export class SceneView extends Workbench {
   /** Select what is under the pointer, and preview it at the pointer's latest place until it is let go. */
   grab(press) {
     const id = press.target.dataset.id === undefined ? null : Number(press.target.dataset.id);
+    this.parts.frame.focus({ focusVisible: false }); // A number that was being typed goes to the object that it was for.
     this.select(id);
     if (id === null) return;
     const request = { id, start: this.pixelOf(press) };
@@ -156,14 +181,23 @@ export class SceneView extends Workbench {
     const outline = (each) => h("path", { d: each.outline, "data-id": each.id, class: each === item && "selected" });
     this.outlines.setAttribute("viewBox", `0 0 ${state.size.join(" ")}`);
     refill(this.outlines, state.objects.map(outline));
-    refill(parts.tree, parseGraph(state, this.selected, (id) => this.select(id)), parts.frame);
+    refill(
+      parts.tree,
+      parseGraph(state, this.selected, (id) => this.select(id)),
+      parts.frame,
+    );
 
     const choose = (attribute, word) => {
       this.words[attribute] = word;
       this.draw();
     };
     const controls = item
-      ? objectControls(state, item, (write) => this.performOn(write), () => this.select(null))
+      ? objectControls(
+          state,
+          item,
+          (write) => this.performOn(write),
+          () => this.select(null),
+        )
       : newObjectControls(state, this.words, choose, () => this.add());
     refill(parts.inspector, controls, parts.frame);
     parts.tree.querySelector('[aria-pressed="true"]')?.scrollIntoView({ block: "nearest" });

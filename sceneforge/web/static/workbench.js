@@ -16,6 +16,7 @@ export class Workbench {
   blob = null;
   state = null;
   selected = null;
+  asked = null;
   #queue = Promise.resolve();
   #waiting = 0;
 
@@ -42,7 +43,10 @@ export class Workbench {
     this.root.ariaBusy = String(++this.#waiting > 0);
     return (this.#queue = this.#queue.then(async () => {
       dismiss();
-      const worked = await task().then(() => true, (error) => (this.fail(error), false));
+      const worked = await task().then(
+        () => true,
+        (error) => (this.fail(error), false),
+      );
       await this.redraw().catch((error) => this.fail(error));
       this.root.ariaBusy = String(--this.#waiting > 0);
       return worked;
@@ -96,8 +100,10 @@ export class Workbench {
 
   /** Run `task` on the document as it is stored, where another tab may have changed it. */
   edit(task) {
+    const { key, index } = this.doc;
     return this.run(async () => {
-      const stored = await store.documentAt(this.doc.key);
+      if (key !== this.doc?.key || index !== this.doc.index) return; // It was meant for what was open before.
+      const stored = await store.documentAt(key);
       if (stored) this.doc = stored;
       else await store.keep(this.doc, this.blob);
       await task();
@@ -122,6 +128,7 @@ export class Workbench {
   }
 
   look(view) {
+    this.asked = view; // The server may show another, and the key must still get past this one.
     return this.run(async () => {
       this.state = await this.ask("show", { view });
     });
@@ -158,7 +165,7 @@ export class Workbench {
       return (key === "z" || key === "y") && this.travel(key === "y" || event.shiftKey ? 1 : -1);
     }
     const views = Object.keys(this.setup.views);
-    if (key === "v") this.look(views[(views.indexOf(this.view) + 1) % views.length]);
+    if (key === "v") this.look(views[(views.indexOf(this.asked ?? this.view) + 1) % views.length]);
     else if (key === "Escape") this.select(null);
     else return this.shortcut(key, event);
     return true;
@@ -174,7 +181,8 @@ export class Workbench {
   follow(press, moved, ended) {
     const { frame } = this.parts;
     const stop = new AbortController();
-    const listen = (target, type, listener) => target.addEventListener(type, listener, { signal: stop.signal, capture: true });
+    const listen = (target, type, listener) =>
+      target.addEventListener(type, listener, { signal: stop.signal, capture: true });
     let dragging = false;
     const end = (kept) => {
       stop.abort();
@@ -198,7 +206,11 @@ export class Workbench {
     parts.progress.hidden = true;
     parts.documents.hidden = !documents.length;
     parts.title.textContent = doc?.name ?? "Open files";
-    refill(parts.documents.lastElementChild, documents.map((each) => this.documentRow(each)), parts.open);
+    refill(
+      parts.documents.lastElementChild,
+      documents.map((each) => this.documentRow(each)),
+      parts.open,
+    );
     this.root.classList.toggle("has-work", Boolean(doc));
     if (!doc) return;
     this.view = state.view;
@@ -210,9 +222,15 @@ export class Workbench {
     parts.redo.ariaDisabled = String(doc.at === doc.versions.length - 1);
     const views = Object.entries(this.setup.views).map(([value, text]) => ({ value, text }));
     refill(parts.views, [choices("View", views, this.view, (view) => this.look(view))]);
-    refill(parts.downloads.lastElementChild, Object.keys(this.setup.downloads).map((kind) => this.downloadRow(kind)));
+    refill(
+      parts.downloads.lastElementChild,
+      Object.keys(this.setup.downloads).map((kind) => this.downloadRow(kind)),
+    );
     parts.command.textContent = this.steps.length ? state.command : "";
-    refill(parts.steps, this.steps.map((step) => h("li", {}, this.line(step))));
+    refill(
+      parts.steps,
+      this.steps.map((step) => h("li", {}, this.line(step))),
+    );
     parts.steps.scrollTop = parts.steps.scrollHeight;
     this.draw();
     if (this.wantsFocus) parts.frame.focus({ focusVisible: false });
@@ -238,6 +256,14 @@ export class Workbench {
       this.run(async () => saveAs(await this.ask("download", { kind }), name));
     };
     const disabled = kind === "script" && !this.steps.length;
-    return name && h("button", { onclick, disabled, "data-key": kind }, h("span", {}, this.setup.downloads[kind]), h("small", {}, name));
+    return (
+      name &&
+      h(
+        "button",
+        { onclick, disabled, "data-key": kind },
+        h("span", {}, this.setup.downloads[kind]),
+        h("small", {}, name),
+      )
+    );
   }
 }
