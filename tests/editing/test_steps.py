@@ -128,7 +128,8 @@ def test_free_placement_meets_the_relation_and_moves_nothing_else(relation):
         for step in (f"move #1 {relation} #0", f"add small cyan cube {relation} #0"):
             graph = edit_graph(SCENE, step, seed=seed)
             number = 1 if step.startswith("move") else 4
-            assert select(graph, f"#{number} {relation} #0")
+            clearly = " by 1.04" * (relation in ("left of", "right of", "behind", "in front of"))
+            assert select(graph, f"#{number} {relation} #0{clearly}")
             assert [item for item in graph.objects if item.id != number] == [o for o in SCENE.objects if o.id != number]
             broken = {fault.kind for fault in violations(load_grammar("clevr"), graph) if number in fault.ids}
             assert broken == ({"margin"} if relation == "aligned with" else set())

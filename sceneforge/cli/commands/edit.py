@@ -37,11 +37,14 @@ def edit(
 ) -> None:
     """Add, remove, change, move, rotate and swap objects in images or scenes. The same command resumes.
 
-    \b
-    add small red metal cube [at X,Y | left of OBJECT]     remove OBJECT
-    change OBJECT to blue sphere                           swap OBJECT and OBJECT
-    move OBJECT to X,Y | right by D | behind OBJECT        rotate OBJECT by DEGREES
-    move camera to X,Y,Z | left by D                       move key lamp up by D
+    add small red metal cube, optionally with: at X,Y | left of OBJECT
+    remove OBJECT
+    change OBJECT to blue sphere
+    move OBJECT to X,Y | right by D | behind OBJECT | on OBJECT
+    rotate OBJECT by DEGREES
+    swap OBJECT and OBJECT
+    move camera to X,Y,Z | left by D
+    move key lamp up by D
     """
     options = {**locals(), "steps": steps or (), "seed": seed or 0}
     if options.pop("pairs") is not None:
