@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 from msgspec.structs import replace
+from scipy.ndimage import gaussian_filter1d
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.formats import encode_image, read_image
@@ -42,9 +43,10 @@ def outlines(graph: ParseGraph, ids: Iterable[int], side: int) -> dict[int, str]
     for item, (x, y, width, height) in zip(graph.objects, truth.boxes.tolist(), strict=True):
         if item.id in wanted and width:
             own = (truth.mask[y : y + height, x : x + width] == item.id + 1).view(np.uint8)
-            rings = cv2.findContours(own, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(x, y))[0]
-            corners = ((cv2.approxPolyDP(ring, 0.9, closed=True)[:, 0] + 0.5) * scale for ring in rings)
-            paths[item.id] = "".join(f"M{' '.join(f'{u:.1f},{v:.1f}' for u, v in ring)}Z" for ring in corners)
+            rings = cv2.findContours(own, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE, offset=(x, y))[0]
+            smooth = (gaussian_filter1d(ring, 2, axis=0, output=np.float32, mode="wrap") for ring in rings)
+            corners = ((cv2.approxPolyDP(ring, 0.2, closed=True)[:, 0] + 0.5) * scale for ring in smooth)
+            paths[item.id] = "".join(f"M{' '.join(f'{u:.1f},{v:.1f}' for u, v in ring.tolist())}Z" for ring in corners)
     return paths
 
 

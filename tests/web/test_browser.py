@@ -331,6 +331,11 @@ def test_boxes_are_drawn_moved_coloured_and_deleted(user, cli):
     user.keys("a")
     assert user.steps == ["add car 135,210,255,290 color #d02020", "add pedestrian 192,176,288,240"]
     user.keys("Delete")
+    user.page.keyboard.down("Shift")
+    user.drag((150, 220), (170, 280))
+    user.page.keyboard.up("Shift")
+    assert user.steps[1:] == ["add pedestrian 150,220,170,280"]
+    user.click("Undo")
     user.reload()
     assert user.steps == ["add car 135,210,255,290 color #d02020"]
 

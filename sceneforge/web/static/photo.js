@@ -118,12 +118,13 @@ export class PhotoView extends Workbench {
     return true;
   }
 
-  /** A drag moves a box, resizes it by a corner, or draws a new one. */
+  /** A drag moves a box, resizes it by a corner, or draws a new one; with Shift it always draws. */
   grab(press) {
     const { size } = this.state;
     const start = this.pixelOf(press);
-    const item = this.items.find(({ id }) => id === press.target.closest(".box")?.dataset.key);
-    const corner = CORNERS[press.target.dataset.corner];
+    const pressed = press.shiftKey ? null : press.target.closest(".box");
+    const item = this.items.find(({ id }) => id === pressed?.dataset.key);
+    const corner = item && CORNERS[press.target.dataset.corner];
     press.preventDefault();
     this.parts.frame.focus({ focusVisible: false });
     this.select(item?.id ?? null);
@@ -219,7 +220,11 @@ export class PhotoView extends Workbench {
     return [
       h("div", { class: "heading" }, h("h2", {}, "New box"), add),
       ...this.paintFields(this.brush, set, true),
-      h("p", { class: "aside" }, "Drag on the photo to draw it. Dashed boxes are the photo's own objects."),
+      h(
+        "p",
+        { class: "aside" },
+        "Drag on the photo to draw it, with Shift to start inside another box. Dashed boxes are the photo's own objects.",
+      ),
     ];
   }
 
