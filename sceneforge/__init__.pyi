@@ -14,6 +14,10 @@ from .formats.labelled import read_labelled_images as read_labelled_images
 from .formats.scene_reader import SceneFile as SceneFile
 from .formats.scene_reader import read_scenes as read_scenes
 from .formats.scene_writer import write_scenes as write_scenes
+from .grammar import Grammar as Grammar
+from .grammar import infer as infer
+from .grammar import parse_grammar as parse_grammar
+from .grammar import to_networkx as to_networkx
 from .grammar.loading import load_grammar as load_grammar
 from .grammar.sampler import Sampler as Sampler
 from .plots.pictures import show as show
