@@ -1,7 +1,8 @@
 """From a grammar's name, path or text to the `Grammar`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -26,6 +27,7 @@ MAX_WORDS = 256
 
 # Each section, and how many levels of it `extends` merges key by key.
 _SECTIONS = {"start": 0, "rules": 1, "energy": 1, "require": 1, "camera": 1, "lights": 1, "vocabulary": 3, "look": 3}
+_TABLES = ("rules", "sizes", "colors", "materials", "shapes", "lamps")  # Their keys are names that users choose.
 _Side = Meta(min_length=2, max_length=MAX_GRID)
 _Grid = Annotated[tuple[Annotated[tuple[Length, ...], _Side], ...], _Side]
 
@@ -99,7 +101,35 @@ def _resolved(document: Node, folder: Path | None, depth: int = 0) -> Node:
     for key, node in own.items():
         if node.value is not None:
             merged[key] = _merged(merged.get(key), node, _SECTIONS.get(key, 0))
+    if depth == 0 and "rules" in base.value and "rules" in own and own["rules"].value is not None:
+        _refuse_idle_rules(own["rules"].fields(), base.value["rules"].fields(), merged)
     return document._replace(value=merged)
+
+
+def _refuse_idle_rules(own: Mapping[str, Node], inherited: Collection[str], sections: Mapping[str, Node]) -> None:
+    """A misspelt name replaces no rule, so the file would quietly give the scenes of the grammar that it extends."""
+    rules = sections["rules"].fields()
+    start = sections["start"].word() if "start" in sections else "scene"
+    used = {start, *(word for name, node in rules.items() for word in _words(node) if word != name)}
+    idle = [name for name in own if name in rules and name not in inherited and name not in used]
+    changes_something = "start" in sections or any(name in inherited for name in own)
+    for name in idle:
+        if not changes_something or get_close_matches(
+            name, [other for other in inherited if other not in own], 1, 0.75
+        ):
+            hint = str(unknown("rule", name, inherited)).partition("; ")[2]
+            raise own[name].error(f"rule {name!r} replaces no inherited rule, and no rule uses it; {hint}")
+
+
+def _words(node: Node) -> Iterator[str]:
+    """Each key and each text below a node."""
+    if isinstance(node.value, dict):
+        yield from node.value
+    if isinstance(node.value, dict | list):
+        for child in node.value.values() if isinstance(node.value, dict) else node.value:
+            yield from _words(child)
+    else:
+        yield str(node.value).lower()
 
 
 def _with_defaults(document: Node) -> Node:
@@ -116,6 +146,9 @@ def _merged(base: Node | None, own: Node, levels: int) -> Node:
     """`own` laid over `base`. An entry set to null is removed."""
     if not (levels and base and isinstance(base.value, dict) and isinstance(own.value, dict)):
         return own
+    for key, node in own.value.items():
+        if node.value is None and own.key in _TABLES and key not in base.value:
+            raise node.error(f"an empty value removes an inherited entry: {unknown('name', key, base.value)}")
     entries = base.value | {key: _merged(base.value.get(key), node, levels - 1) for key, node in own.value.items()}
     return own._replace(value={key: node for key, node in entries.items() if node.value is not None})
 

@@ -128,3 +128,23 @@ def test_networkx():
     assert network["cap"]["block"][0]["probability"] == pytest.approx(0.7)
     assert network.nodes["tower"]["relations"] == ["top on base"]
     assert network.nodes["block"]["material"] == {"rubber": 0.75, "metal": 0.25}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("vocabulary: {colors: {grey: null}}", "unknown name 'grey'; did you mean 'gray'"),
+        ("vocabulary:\n  colors:\n    orange: #ff8800", "empty value .* 'orange'"),
+        ("rules: {items: {object: {color: red}}}", "'items' replaces no inherited rule.*did you mean 'item'"),
+        ("rules: {scene: {repeat: item, count: 2}, itme: {object: }}", "did you mean 'item'"),
+        ("rules: {main: {repeat: cube, count: 2}, cube: {object: }}", "'main' replaces .* choose from scene, item"),
+    ],
+)
+def test_a_change_to_a_base_that_would_do_nothing_is_refused(text, message):
+    with pytest.raises(SceneforgeError, match=rf"^mine, line \d: .*{message}"):
+        parse_grammar(f"extends: clevr\n{text}", "mine")
+
+
+def test_spare_rules_and_new_starts_are_allowed_under_extends():
+    assert "spare" in parse_grammar("extends: clevr\nrules: {item: {object: }, spare: {object: }}").rules
+    assert parse_grammar("extends: clevr\nstart: items\nrules: {items: {repeat: item, count: 2}}").start == "items"
