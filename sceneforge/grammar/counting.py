@@ -41,8 +41,9 @@ def counted_rules(tables: Tables, graphs: Iterable[ParseGraph]) -> Mapping[str, 
     for name, counts in choices.items():
         weights = _branch_weights(counts)
         children = tuple(child for child in rules[name].children if child in weights or rules[name].kind == "repeat")
-        order = children if rules[name].kind == "or" else sorted(weights)
-        rules[name] = replace(rules[name], children=children, weights=_rounded({str(k): weights[k] for k in order}))
+        order = rules[name].weights if rules[name].label else children if rules[name].kind == "or" else sorted(weights)
+        shares = _rounded({str(key): weights.get(key, 0.0) for key in order})  # An unseen class keeps its place.
+        rules[name] = replace(rules[name], children=children, weights=shares)
     for name, tallies in seen.items():
         own = {k: counts for k, counts in tallies.items() if (name, k) not in inherited}
         parents = _parents(rules[name], own) if rules[name].kind == "object" else {}

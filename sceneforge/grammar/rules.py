@@ -86,7 +86,10 @@ class RuleReader:
         label = keys["label"].word() if "label" in keys else None
         if label and (label in _SCENE_KEYS or label.startswith("image")):
             raise keys["label"].error(f"scene files use the key {label!r} for something else")
-        return {"children": tuple(weights), "weights": weights, "label": label}
+        children = tuple(weights)
+        if label and isinstance(node.value, dict):  # A class of weight 0 keeps its place, so the others keep their ids.
+            weights = frozendict({child: weights.get(child, 0.0) for child in node.value})
+        return {"children": children, "weights": weights, "label": label}
 
     def _repeat(self, name: str, node: Node, keys: Mapping[str, Node]) -> dict[str, Any]:
         usage = "count is a number, [least, most] or {number: weight, ...}"

@@ -146,7 +146,7 @@ class Tables:
             is_object = form.rule.kind == "object"
             count -= is_object
             if label := form.rule.label:
-                labels |= {label: children[0].rule, f"{label}_id": form.rule.children.index(children[0].rule)}
+                labels |= {label: children[0].rule, f"{label}_id": list(form.rule.weights).index(children[0].rule)}
             tree = Derivation(form.name, children, count if is_object else None, self.roles[node])
             below.setdefault(self.parents[node], []).append(tree)
         return below[-1][0], frozendict(labels)

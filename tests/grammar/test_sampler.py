@@ -1,5 +1,6 @@
 """Each statistical claim allows 4.5 standard errors, so a right sampler fails it once in 150,000 seeds."""
 
+import dataclasses
 import math
 import pickle
 from itertools import combinations
@@ -9,6 +10,8 @@ import pytest
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.grammar import Sampler, bundled_grammars, diagnose, load_grammar, parse_grammar, violations
+from sceneforge.grammar.counting import counted_rules
+from sceneforge.grammar.tables import tables_of
 from sceneforge.scene.footprints import supports
 from sceneforge.scene.relations import relationships
 from sceneforge.scene.selection import select, select_groups
@@ -214,3 +217,13 @@ def test_diagnostics_tell_a_short_chain_from_the_default():
     where = ["10 objects"]
     usual, short = (diagnose(Sampler(load_grammar("clevr"), seed=0, where=where, sweeps=n)) for n in (None, 1))
     assert np.nanmax(usual.r_hat) < 1.06 < np.nanmax(short.r_hat)
+
+
+def test_a_class_that_is_left_out_does_not_renumber_the_others():
+    rule = "{or: {class-1: 0, class-2: 1, class-3: 1}, label: class}"
+    held_out = parse_grammar(f"extends: clevr-hans\nrules: {{scene: {rule}}}")
+    scenes = Sampler(held_out, seed=0).scenes(0, 30)
+    hans = load_grammar("clevr-hans")
+    fitted = parse_grammar(dataclasses.replace(hans, rules=counted_rules(tables_of(hans), scenes)).to_yaml())
+    for found in (scenes, Sampler(fitted, seed=0).scenes(0, 30)):
+        assert {(s.extras["class"], s.extras["class_id"]) for s in found} == {("class-2", 1), ("class-3", 2)}
