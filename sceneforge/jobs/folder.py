@@ -57,6 +57,8 @@ def fill(
 
     `items` is a range for `generate`, whose names follow a pattern, and otherwise a list.
     """
+    if job.overwrite:
+        job.rewind(len(items))
     before = job.done
     if job.was_finished:
         _refuse_edited(job, layout)

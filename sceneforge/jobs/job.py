@@ -55,6 +55,7 @@ class Job:
         self.settings: dict[str, Any] = {}
         self.done = 0
         self.was_finished = False  # Whether this run continues one that ended well.
+        self.overwrite = False  # Whether the user lets it replace earlier results.
         self._journal, self._description = state / "journal", state / "job.json"
 
     def run(
@@ -130,7 +131,7 @@ class Job:
         discard: Callable[["Job"], None] | None,
     ) -> None:
         asked = json.loads(json.dumps({**settings, "sceneforge": version("sceneforge")}, default=str))
-        self.done = journal.repair(self._journal)
+        self.done, self.overwrite = journal.repair(self._journal), overwrite
         if earlier := self._earlier():
             self.settings = old = earlier["settings"]
             changed = [key for key in {**asked, **old} if key not in drawn and asked.get(key) != old.get(key)]

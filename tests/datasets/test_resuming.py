@@ -127,3 +127,14 @@ def test_dask_gives_the_same_bytes_though_a_worker_is_killed(tmp_path, unbroken,
         threading.Thread(target=kill_a_busy_worker, daemon=True).start()
         generate("clevr", COUNT, tmp_path, scheduler=cluster.scheduler_address, **OPTIONS)
     assert killed == [True] and contents(tmp_path) == contents(unbroken)
+
+
+@pytest.mark.parametrize("format", ["clevr", "webdataset"])
+def test_overwrite_cuts_a_stopped_run_down_to_a_smaller_n(tmp_path, contents, monkeypatch, format):
+    options = {"format": format, "shard_size": 4, **OPTIONS}
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("sceneforge.formats.layouts.ClevrLayout.finish", lambda *_: sys.exit())
+        generate("clevr", 11, tmp_path / "cut", **options)
+    generate("clevr", 5, tmp_path / "cut", overwrite=True, **options)
+    generate("clevr", 5, tmp_path / "whole", **options)
+    assert contents(tmp_path / "cut") == contents(tmp_path / "whole")
