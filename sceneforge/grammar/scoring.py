@@ -16,6 +16,7 @@ from sceneforge.grammar.inference import attribute_log_probability, can_produce_
 from sceneforge.grammar.model import ENERGY_TERMS, Grammar
 from sceneforge.grammar.normaliser import log_normalisers
 from sceneforge.grammar.tables import Tables, tables_of
+from sceneforge.scene.footprints import supports
 from sceneforge.scene.graph import ParseGraph
 
 _CHUNK = 64
@@ -89,10 +90,19 @@ def _scores(tables: Tables, graphs: list[ParseGraph]) -> Iterator[Score]:
             **dict(zip(names, (0.0 - energies[s] * weights).tolist(), strict=True)),
             "normaliser": -float(normaliser),
         }
-        found = faults_of(batch, s) + _turned_too_far(bound)
+        found = faults_of(batch, s) + _turned_too_far(bound) + stacked_unasked(tables, graph)
         if terms["attributes"] == -math.inf:
             found.append(_underivable(tables, graph))
         yield Score(terms, tuple(found))
+
+
+def stacked_unasked(tables: Tables, graph: ParseGraph) -> list[Violation]:
+    """A fault for each object that stands on another, although the graph's derivation has it on the ground."""
+    if not tables.grammar.require.rest or not (below := supports(graph)):
+        return []
+    bound = bind(tables, graph, as_derived=True)
+    grounded = bound.items["id"][bound.items["support"] < 0].tolist() if bound.path else []
+    return [Violation("rest", (k, below[k]), 1.0, "no rule stands one on the other") for k in grounded if k in below]
 
 
 def _turned_too_far(bound: Bound) -> list[Violation]:

@@ -149,3 +149,11 @@ def test_a_parse_graph_as_networkx():
     edges = {(kind, a, b) for a, b, kind in network.edges(data="kind")}
     assert ("on", 1, 0) in edges and network.nodes[0]["size"] == "large"
     assert {a for kind, a, b in edges if (kind, b) == ("left", 0)} == {o.id for o in select(scene, "object left of #0")}
+
+
+def test_a_stack_that_no_rule_makes_has_no_probability():
+    ground = [("large red metal cube", (0, 0)), ("small blue metal sphere", (2, 0))]
+    flat, stacked = (compose([*ground, ("small gray rubber cube", place)]) for place in ((-2, 0), (0, 0, 1.75)))
+    possible, impossible = score_scenes(load_grammar("clevr"), [flat, stacked])
+    assert math.isfinite(possible.log_probability) and impossible.log_probability == -math.inf
+    assert [(fault.kind, fault.ids) for fault in impossible.violations] == [("rest", (2, 0))]
