@@ -64,7 +64,12 @@ class Scores:
 
 
 def learn(
-    scenes: Scenes, output: StrPath | None = None, *, grammar: StrPath | Grammar | None = None, overwrite: bool = False
+    scenes: Scenes,
+    output: StrPath | None = None,
+    *,
+    grammar: StrPath | Grammar | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
 ) -> Grammar:
     """Learn a grammar from `scenes`, or fit the parameters of the structure `grammar`, and write it to `output`."""
     if output is not None:
@@ -72,7 +77,8 @@ def learn(
     structure = None if grammar is None else load_grammar(grammar)
     graphs = as_scenes(scenes).scenes
     try:
-        learned = learn_grammar(graphs, structure, "learned" if output is None else Path(output).stem)
+        with progress_bar(None, "step", show=progress) as advance:
+            learned = learn_grammar(graphs, structure, "learned" if output is None else Path(output).stem, advance)
     except SceneforgeError as error:
         raise SceneforgeError(f"{scenes}: {error}" if isinstance(scenes, str | Path) else error) from None
     if output is not None:

@@ -26,12 +26,14 @@ _MOST_STEPS, _AVERAGED, _DENSITY_STEPS = 30, 4, 6
 _GRID = (7, 9)
 _ROUGHNESS, _SPREAD = 0.25, 3.0  # The prior deviations of the log density: between neighbours, and from 0.
 
+Tick = Callable[[int], object]  # Is told of each step of the chains.
+
 
 class _Chains:
     """Copies of the scenes, enough for the samples' mean to be less noisy than the data's."""
 
-    def __init__(self, grammar: Grammar, graphs: Sequence[ParseGraph]) -> None:
-        tables, self.count = tables_of(grammar), len(graphs)
+    def __init__(self, grammar: Grammar, graphs: Sequence[ParseGraph], tick: Tick | None) -> None:
+        tables, self.count, self._tick = tables_of(grammar), len(graphs), tick
         bounds, copies = [bind(tables, graph, as_derived=True) for graph in graphs], -(-_CHAINS // len(graphs))
         self.data = batch_of(tables, graphs, bounds)
         self.samples = batch_of(
@@ -47,6 +49,8 @@ class _Chains:
     def advance(self) -> None:
         self.samples.settle(self.alive, _SWEEPS)
         self.alive = self.alive[self.samples.scenes["status"][self.alive] == PLACED]
+        if self._tick:
+            self._tick(1)
 
     def compare(self, measure: Callable[[Batch], Table], before: Table) -> tuple[Table, Table, Table]:
         """Advance. Gives the summed gradient, its covariance given the derivations, and the new measurements."""
@@ -57,9 +61,9 @@ class _Chains:
         return gradient, change.T @ change / 2 * scale, after
 
 
-def fit_energy(grammar: Grammar, graphs: Sequence[ParseGraph]) -> Grammar:
+def fit_energy(grammar: Grammar, graphs: Sequence[ParseGraph], tick: Tick | None = None) -> Grammar:
     """Fit the weights. A density that the grammar has is kept, unless the scenes contradict it at any weight."""
-    chains = _Chains(grammar, graphs)
+    chains = _Chains(grammar, graphs, tick)
     weights = [getattr(grammar.energy, name) for name in ENERGY_TERMS] + [term.weight for term in grammar.terms]
     fitted = [float(f"{weight:.3g}") for weight in _fit_weights(chains, np.array(weights), grammar.require.rest)]
     density = grammar.density

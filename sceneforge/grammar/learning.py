@@ -12,13 +12,13 @@ from frozendict import frozendict
 from sceneforge.errors import SceneforgeError
 from sceneforge.grammar.audit import extremes_of
 from sceneforge.grammar.binding import batch_of, bind, lens
-from sceneforge.grammar.contrastive import MOST_WEIGHT, fit_energy
+from sceneforge.grammar.contrastive import MOST_WEIGHT, Tick, fit_energy
 from sceneforge.grammar.counting import counted_rules
 from sceneforge.grammar.inference import attribute_log_probability
 from sceneforge.grammar.loading import load_grammar, parse_grammar
 from sceneforge.grammar.model import Choice, Energy, Grammar, Requirements, Rule, Stated
 from sceneforge.grammar.records import Table
-from sceneforge.grammar.scoring import score_scenes, with_derivation
+from sceneforge.grammar.scoring import score_scenes, stacked_unasked, with_derivation
 from sceneforge.grammar.tables import tables_of
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.footprints import TOUCH, supports
@@ -31,7 +31,9 @@ _EM_SCENES, _EM_ROUNDS = 1000, 2
 _MOST_PIXELS = 1000
 
 
-def learn_grammar(scenes: Sequence[ParseGraph], structure: Grammar | None = None, name: str = "learned") -> Grammar:
+def learn_grammar(
+    scenes: Sequence[ParseGraph], structure: Grammar | None = None, name: str = "learned", tick: Tick | None = None
+) -> Grammar:
     """Fit probabilities, camera, lamps, location density and energy weights.
 
     A `structure` keeps its rules, vocabulary and requirements. Without one, the scene is a number of objects, or of
@@ -40,14 +42,14 @@ def learn_grammar(scenes: Sequence[ParseGraph], structure: Grammar | None = None
     if not len(scenes):
         raise SceneforgeError("there are no scenes to learn from")
     grammar = replace(structure or _blank(scenes), name=name)
-    explained = _explained(grammar, scenes)
+    explained = _explained(grammar, scenes, strict=structure is not None)
     grammar = replace(grammar, rules=counted_rules(tables_of(grammar), explained))
     common = Counter(map(lens, scenes)).most_common(1)[0][0]
     viewed = [graph for graph in explained if lens(graph) == common] or explained
     grammar = _with_lamps(_with_camera(grammar, viewed), scenes)
     if structure is None:
         grammar = replace(grammar, require=_requirements(grammar, _spread(explained, _REQUIREMENT_SCENES)))
-    grammar = fit_energy(grammar, _spread(viewed, _LAYOUT_SCENES))
+    grammar = fit_energy(grammar, _spread(viewed, _LAYOUT_SCENES), tick)
     return replace(parse_grammar(grammar.to_yaml(), name), terms=grammar.terms)
 
 
@@ -58,24 +60,30 @@ def _spread(scenes: Sequence[ParseGraph], most: int) -> list[ParseGraph]:
 def _blank(scenes: Sequence[ParseGraph]) -> Grammar:
     """A structure that can give the scenes, with nothing fitted."""
     first, clevr, height, offset, rest = scenes[0], load_grammar("clevr"), 1, 0.0, True
+    piles, load = 0, 1  # The most objects on the ground, and on one support.
     for number, graph in enumerate(scenes):
+        below: dict[int, int] = {}
         if graph.vocabulary is not first.vocabulary and graph.vocabulary != first.vocabulary:
             raise SceneforgeError(f"scene {number} has another vocabulary than scene 0; one grammar cannot have both")
         if raised := [item for item in graph.objects if item.position[2] - item.half_extents[2] > TOUCH]:
             below, places = supports(graph), {item.id: item.position[:2] for item in graph.objects}
             rest &= len(below) == len(raised)
+            load = max([load, *Counter(below.values()).values()])
             for top in below:
                 offset, level = max(offset, math.dist(places[top], places[below[top]])), 1
                 while top in below:
                     top, level = below[top], level + 1
                 height = max(height, level)
-    counts = dict.fromkeys(map(str, range(max(len(graph.objects) for graph in scenes) + 1)), 1.0)
+        piles = max(piles, len(graph.objects) - len(below))
+    counts = dict.fromkeys(map(str, range(piles + 1)), 1.0)
     rules = {"scene": Rule("repeat", ("pile" if height > 1 else "item",), weights=counts), "item": Rule("object")}
     if height > 1:
         flat = {word: 1.0 for word, shape in first.vocabulary.shapes.items() if shape.solid != "ellipsoid"}
         stands = (Stated(1, "on", 0, math.ceil(offset * 100 + 0.5) / 100),)
         rules["pile"] = Rule("or", ("item", "stack"), weights={"item": 1.0, "stack": 1.0}, depth=height)
-        rules["stack"] = Rule("and", ("base", "pile"), ("base", "top"), relations=stands)
+        rules["stack"] = Rule("and", ("base", "piles" if load > 1 else "pile"), ("base", "top"), relations=stands)
+        if load > 1:
+            rules["piles"] = Rule("repeat", ("pile",), weights=dict.fromkeys(map(str, range(1, load + 1)), 1.0))
         rules["base"] = Rule("object", attributes={"shape": Choice({"": frozendict(flat)})})
     return replace(
         clevr,
@@ -90,11 +98,17 @@ def _blank(scenes: Sequence[ParseGraph]) -> Grammar:
     )
 
 
-def _explained(grammar: Grammar, scenes: Sequence[ParseGraph]) -> list[ParseGraph]:
-    """The scenes with derivations. Missing ones are inferred, in turn with the probabilities (hard EM)."""
+def _explained(grammar: Grammar, scenes: Sequence[ParseGraph], strict: bool) -> list[ParseGraph]:
+    """The scenes with derivations. Missing ones are inferred, in turn with the probabilities (hard EM).
+
+    Attributes that no rule gives are refused and, if `strict`, so are such stacks.
+    """
     tables = tables_of(grammar)
-    given = all(attribute_log_probability(tables, graph) > -math.inf for graph in scenes)
-    if given:
+
+    def fits(graph: ParseGraph) -> bool:
+        return attribute_log_probability(tables, graph) > -math.inf and not (strict and stacked_unasked(tables, graph))
+
+    if all(map(fits, scenes)):
         return list(scenes)
     numbers = np.arange(len(scenes))
     if any(form.rule.kind in ("and", "or") for form in tables.forms):
@@ -104,7 +118,7 @@ def _explained(grammar: Grammar, scenes: Sequence[ParseGraph]) -> list[ParseGrap
             fitted = counted_rules(tables, (g for g in some if attribute_log_probability(tables, g) > -math.inf))
             tables = tables_of(replace(grammar, rules=_softened(grammar, fitted)))
     explained = [with_derivation(tables, scenes[number]) for number in numbers.tolist()]
-    if odd := [k for k, graph in enumerate(explained) if attribute_log_probability(tables, graph) == -math.inf]:
+    if odd := [k for k, graph in enumerate(explained) if not fits(graph)]:
         cause = next(score_scenes(grammar, [explained[odd[0]]])).violations[-1]
         raise SceneforgeError(
             f"the structure cannot give {len(odd)} of the scenes; in scene {numbers[odd[0]]}, {cause}"

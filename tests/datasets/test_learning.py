@@ -7,7 +7,7 @@ from sceneforge.grammar import Sampler, load_grammar
 def test_learn_then_sample_then_score(cli, tmp_path):
     scenes, grammar, again = tmp_path / "scenes.json", tmp_path / "mine.yaml", tmp_path / "again.json"
     write_scenes(scenes, Sampler(load_grammar("cogent-a"), seed=0).scenes(0, 200))
-    assert cli("learn", scenes, "-o", grammar)[0] == 0
+    assert cli("learn", scenes, "-o", grammar, "--quiet") == (0, "", "")
     assert cli("learn", scenes, "-o", grammar)[0] == 2
     assert cli("sample", grammar, "-n", 30, "-o", again, "--seed", 0, "--workers", 1)[0] == 0
     assert cli("score", "clevr", again, "--where", "red cube", "--count")[1] == "0\n"

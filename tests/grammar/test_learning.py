@@ -77,3 +77,20 @@ def test_one_small_scene_is_enough(objects):
 def test_scenes_outside_the_structure_are_refused():
     with pytest.raises(SceneforgeError, match=r"cannot give .* no rule gives a"):
         learn_grammar(bare(load_grammar("cogent-b"), 20), load_grammar("cogent-a"))
+
+
+def test_stacks_that_the_structure_lacks_are_refused():
+    with pytest.raises(SceneforgeError, match="cannot give 20 of the scenes; in scene 0, no rule stands one on"):
+        learn_grammar(
+            bare(load_grammar("towers"), 20), parse_grammar("rules: {scene: {repeat: {object: }, count: [1, 15]}}")
+        )
+
+
+def test_several_objects_on_one_support_are_learned():
+    tray = "{and: {tray: {object: {size: large, shape: cube}}, balls: balls}, relations: [balls on tray]}"
+    balls = "{repeat: {object: {size: small, shape: sphere}}, count: [2, 3]}"
+    scenes = bare(
+        parse_grammar(f"rules: {{scene: {tray}, balls: {balls}}}\nvocabulary: {{sizes: {{small: 0.2, large: 1}}}}"), 30
+    )
+    again = bare(learn_grammar(scenes), 40)
+    assert {(len(scene.objects), len(supports(scene))) for scene in again} == {(3, 2), (4, 3)}

@@ -16,12 +16,14 @@ def learn(
         str | None, typer.Option("--grammar", metavar="GRAMMAR", help="Keep this structure and fit its parameters.")
     ] = None,
     overwrite: Overwrite = False,
+    quiet: Quiet = False,
 ) -> None:
     """Learn a grammar from scenes."""
     from sceneforge.datasets import learning
 
-    learning.learn(scenes, output, grammar=grammar, overwrite=overwrite)
-    print(f"wrote {output}")
+    learning.learn(scenes, output, grammar=grammar, overwrite=overwrite, progress=not quiet)
+    if not quiet:
+        print(f"wrote {output}")
 
 
 @app.command()
