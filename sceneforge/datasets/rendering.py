@@ -18,7 +18,9 @@ from sceneforge.datasets.sources import (
     fresh_seed,
     require_count,
     require_name_part,
+    whole_number,
 )
+from sceneforge.datasets.splits import refuse_repeat
 from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.files import StrPath
 from sceneforge.formats import Scenes, as_scenes
@@ -142,6 +144,7 @@ def generate(
     With `pairs`, a `RandomEdits`, each scene comes with a second half that differs by one edit.
     """
     require_count(n)
+    seed = None if seed is None else whole_number("seed", seed)
     framing = Framing.parse(size, crop, maps, weights)
     plan = _plan(n, engine, quality, weights, device, framing, format, categories, shard_size, workers, scheduler)
     recipe = Recipe.parse(grammar, split, where, like, prefix)
@@ -153,6 +156,7 @@ def generate(
         plan.network.refiner.check(source(range(min(n, _PILOT_SCENES))))
     given, drawn = ({}, {"seed": tentative}) if seed is None else ({"seed": seed}, {})
     root = plan.root(output, split)
+    refuse_repeat(output, split, recipe.settings | {"seed": tentative})
     with folder_job(root, settings | given, drawn=drawn, overwrite=overwrite, discard=discard) as job:
         if (used := job.settings["seed"]) != tentative:
             source, pairing = recipe.scenes(used), Pairing(pairs, recipe.grammar, used, framing) if pairs else None

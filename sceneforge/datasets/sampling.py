@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from sceneforge.datasets.framing import Framing, Size
-from sceneforge.datasets.sources import Recipe, SampledScenes, fresh_seed, require_count
+from sceneforge.datasets.sources import Recipe, SampledScenes, fresh_seed, require_count, whole_number
+from sceneforge.datasets.splits import refuse_repeat
 from sceneforge.files import StrPath, refuse_existing, write_parts
 from sceneforge.formats import SceneFile, Scenes, encode_scene
 from sceneforge.formats.scene_writer import file_info, scene_file_parts
@@ -71,7 +72,9 @@ def sample(  # type: ignore[misc]
         refuse_existing(Path(output), overwrite)
     framing, recipe = Framing.parse(size, crop), Recipe.parse(grammar, split, where, like, prefix)
     compute = Compute(workers, scheduler, processes=output is not None)
-    used = fresh_seed() if seed is None else seed
+    used = fresh_seed() if seed is None else whole_number("seed", seed)
+    if output is not None:
+        refuse_repeat(output, split, recipe.settings | {"seed": used})
     source = recipe.scenes(used)
     (first,) = _graphs(source, framing, range(1))
     info = file_info(first, made_with={**recipe.settings, "seed": used})

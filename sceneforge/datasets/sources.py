@@ -1,5 +1,6 @@
 """Where a data set's scenes come from."""
 
+import operator
 import os
 import re
 import secrets
@@ -25,8 +26,16 @@ MAX_SCENES = 10**9
 _NAME_PART = re.compile(r"[^\W_][\w-]{0,63}")
 
 
+def whole_number(name: str, value: int) -> int:
+    """`value` as a plain int, which NumPy's integers are not."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise SceneforgeError(f"{name} must be an int, not {value!r}") from None
+
+
 def require_count(n: int) -> None:
-    if not 1 <= n <= MAX_SCENES:
+    if not 1 <= whole_number("n", n) <= MAX_SCENES:
         raise SceneforgeError(f"-n must be from 1 to {MAX_SCENES:,}, not {n}")
 
 

@@ -1,7 +1,9 @@
 """Parse graphs to CLEVR's scene file. Every derived key is computed here, from the graph, each time it is written."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -141,6 +143,15 @@ def scene_file_parts(info: Mapping[str, Any], encoded: Iterable[bytes]) -> Itera
     yield b'{"info":' + encode_json(info) + b',"scenes":'
     yield from json_array_parts(encoded)
     yield b"}\n"
+
+
+def written_info(path: Path) -> dict[str, Any]:
+    """The `info` of a file that `scene_file_parts` made, from its first line alone. Empty for anything else."""
+    if path.is_file():
+        with suppress(OSError, msgspec.DecodeError, UnicodeError), path.open("rb") as stream:
+            info = msgspec.json.decode(stream.readline(2**22) + b"]}", type=dict[str, Any]).get("info")
+            return info if isinstance(info, dict) and isinstance(info.get("sceneforge"), dict) else {}
+    return {}
 
 
 def json_array_parts(encoded: Iterable[bytes]) -> Iterator[bytes]:

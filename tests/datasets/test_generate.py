@@ -148,3 +148,21 @@ def test_limits_refuse_quickly_under_a_cap_and_generating_needs_no_torch(tmp_pat
         [sys.executable, "-c", code, *lines], cwd=tmp_path, capture_output=True, text=True, timeout=200
     )
     assert done.stdout.split() == ["2", "2", "2", "2", "0", "False"] and done.stderr.count("\n") == 4
+
+
+@pytest.mark.parametrize(("command", "name"), [("generate", "{}"), ("sample", "clevr_{}.json")])
+def test_a_forgotten_split_does_not_put_training_scenes_in_the_test_set(cli, tmp_path, command, name):
+    def run(split, *options):
+        return cli(command, "clevr", "-n", 1, "--size", 8, "--seed", 0, "-o", tmp_path / name.format(split), *options)
+
+    assert run("train")[0] == 0
+    status, _, said = run("test")
+    assert status == 2 and "would repeat the scenes" in said and len(list(tmp_path.iterdir())) == 1
+    assert run("test", "--split", "test")[0] == run("val", "--where", "cube")[0] == run("copy")[0] == 0
+
+
+def test_a_numpy_seed_is_recorded_as_a_number_and_a_float_count_is_refused(tmp_path):
+    generate("clevr", 1, tmp_path, seed=np.int64(3), **SMALL)
+    assert read_scenes(tmp_path).info["sceneforge"]["seed"] == generate("clevr", 2, tmp_path, seed=3, **SMALL).seed == 3
+    with pytest.raises(SceneforgeError, match=r"n must be an int, not 1000\.0"):
+        sample("clevr", 1e3)
