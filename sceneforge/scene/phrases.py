@@ -222,6 +222,10 @@ class PhraseReader:
         text = " ".join(self.words[start : self.at]).replace(" ,", ",")
         return Condition(subject, least, most, test, negated != every, text)
 
+    def names_objects(self, at: int) -> bool:
+        """Whether the word at this place is an attribute or a noun, as opposed to a quantity or an article."""
+        return self._meaning(at - self.at) is not None
+
     def _quantity(self) -> tuple[int, int]:
         if self.accept("at most", "no more than", "up to"):
             return 0, self._count()
@@ -231,7 +235,7 @@ class PhraseReader:
             return self._count() + 1, MAX_OBJECTS
         if self.accept("fewer than", "less than"):
             return 0, self._count() - 1
-        if self.accept("no"):
+        if self.accept("no", "without any", "without"):
             return 0, 0
         if span := re.fullmatch(r"([0-9]+)[-\u2013]([0-9]+)", self.peek()):
             self.words[self.at : self.at + 1] = span[1], "to", span[2]
@@ -309,7 +313,11 @@ def parse_conditions(text: str, vocabulary: Vocabulary, groups: Collection[str] 
     reader = PhraseReader(text, vocabulary, groups)
     conditions = [reader.condition()]
     while reader.accept("and", ", and"):
-        conditions.append(reader.condition())
+        first, start = conditions[-1], reader.at
+        conditions.append(second := reader.condition())
+        if first.most == 0 and not (first.test or second.test) and reader.names_objects(start):
+            choices = f"'and no {second.text}' or 'and at least 1 {second.text}'"
+            raise SceneforgeError(f"{reader.text!r}: can be read in two ways; write {choices}")
     reader.finish()
     return tuple(conditions)
 

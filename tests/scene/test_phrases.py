@@ -116,3 +116,13 @@ def test_commands_can_be_built_from_the_reader():
     assert reader.accept("to")
     assert reader.attributes() == {"color": "blue", "material": "metal", "shape": "sphere"}
     reader.finish()
+
+
+def test_no_does_not_quietly_stop_at_and():
+    def bounds(text):
+        return [(found.least, found.most > 0) for found in parse_conditions(text, default_vocabulary())]
+
+    with pytest.raises(SceneforgeError, match="'and no blue spheres' or 'and at least 1 blue spheres'"):
+        bounds("no red cubes and blue spheres")
+    assert bounds("no cubes and a sphere") == bounds("without cubes and at least 1 sphere") == [(0, False), (1, True)]
+    assert bounds("cube and sphere and no cylinder") == [(1, True), (1, True), (0, False)]
