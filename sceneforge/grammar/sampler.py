@@ -10,6 +10,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.files import StrPath
 from sceneforge.grammar.audit import faults_of
 from sceneforge.grammar.batch import CORES, NO_CLAUSES, Batch, batch_size, stream_states
 from sceneforge.grammar.chain import meet_conditions
@@ -17,6 +18,7 @@ from sceneforge.grammar.clauses import Clauses
 from sceneforge.grammar.conditional import derive_where
 from sceneforge.grammar.derive import derive, draw_views
 from sceneforge.grammar.like import Templates
+from sceneforge.grammar.loading import load_grammar
 from sceneforge.grammar.model import Grammar
 from sceneforge.grammar.records import PLACED, STUCK, Table
 from sceneforge.grammar.tables import tables_of
@@ -47,7 +49,7 @@ class Sampler:
 
     def __init__(
         self,
-        grammar: Grammar,
+        grammar: StrPath | Grammar,
         *,
         seed: int,
         split: str = "train",
@@ -60,7 +62,8 @@ class Sampler:
             raise unknown("method", method, METHODS)
         if sweeps is not None and sweeps < 0:
             raise SceneforgeError("sweeps cannot be negative")
-        self.grammar, self.seed, self.split = grammar, int(seed), split
+        self.grammar = grammar = load_grammar(grammar)
+        self.seed, self.split = int(seed), split
         self.where = (where,) if isinstance(where, str) else tuple(where)
         self._templates = Templates(grammar, like) if len(like) else None
         self._own_sweeps, self._method = sweeps, method
@@ -88,7 +91,7 @@ class Sampler:
         for _ in range(8 if self._templates else _ATTEMPTS * (1000 if self._method == "rejection" else 1)):
             if not len(todo := self._attempt(batch, todo, start)):
                 return batch
-        raise SceneforgeError(f"{self.grammar.name}: scene {start + todo[0]}: {self._cause(batch, todo)}")
+        raise SceneforgeError(f"{self.grammar.name}: scene {start + todo[0]}: {self._cause(batch, todo, start)}")
 
     @property
     def sweeps(self) -> int:
@@ -205,7 +208,7 @@ class Sampler:
                 return None
         return batch, batch.everyone
 
-    def _cause(self, batch: Batch, failed: Table) -> str:
+    def _cause(self, batch: Batch, failed: Table, start: int = 0) -> str:
         """The requirement that the failed scenes break most."""
         stuck = failed[batch.scenes["status"][failed] == STUCK][:8]
         faults: Counter[str] = Counter()
@@ -215,7 +218,10 @@ class Sampler:
         if not faults:
             return "an energy term is not finite" if len(stuck) and self.grammar.terms and not self._conditions else ""
         names = " and ".join(repr(name) for name, count in faults.most_common(3) if count * 4 >= max(faults.values()))
-        return f"no layout of {batch.scenes['items'][stuck].min()} objects was found that meets {names}"
+        what = f"of {batch.scenes['items'][stuck].min()} objects"
+        if self._templates:
+            what = f"like scene {(start + stuck[0]) % len(self._templates.graphs)} of the given ones"
+        return f"no layout {what} was found that meets {names}"
 
 
 def _meaning(condition: Condition) -> str:

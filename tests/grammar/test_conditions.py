@@ -5,6 +5,7 @@ import pytest
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.grammar import Sampler, load_grammar, parse_grammar, violations
+from sceneforge.scene.defaults import compose
 from sceneforge.scene.footprints import supports
 from sceneforge.scene.phrases import parse_conditions
 from sceneforge.scene.relations import relationships
@@ -87,3 +88,9 @@ def test_like_refuses_what_it_cannot_keep():
         Sampler(clevr, seed=0, like=table)
     with pytest.raises(SceneforgeError, match="'no cube'"):
         Sampler(clevr, seed=0, like=Sampler(clevr, seed=0, where=["cube"]).scenes(0, 2), where=["no cube"])
+
+
+def test_like_names_the_scene_that_the_grammar_cannot_lay_out():
+    in_line = compose([("small red metal cube", (0, 0)), ("small blue metal cube", (1.31, 1.51))])  # Within the margin.
+    with pytest.raises(SceneforgeError, match=r"no layout like scene 2 of the given ones .*margin: 0\.4"):
+        Sampler("clevr", seed=0, like=[*Sampler("clevr", seed=0).scenes(0, 2), in_line]).scenes(0, 3)
