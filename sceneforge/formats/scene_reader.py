@@ -1,11 +1,9 @@
 """Scene files, however they are packed, to parse graphs."""
 
-import gc
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -17,6 +15,7 @@ from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
 from sceneforge.formats.scene_decoder import SceneDecoder, convert, known_case
 from sceneforge.formats.scene_writer import FORMAT_VERSION
+from sceneforge.scene.collector import collector_paused
 from sceneforge.scene.defaults import default_camera, default_look, default_vocabulary
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.look import Look
@@ -112,6 +111,8 @@ def _scene_files(path: Path) -> list[Path]:
         return [path / "scenes.json"]
     folder = path / "scenes" if (path / "scenes").is_dir() else path
     files = [file for file in folder.iterdir() if file.suffix.lower() in SCENE_SUFFIXES and file.name[0] != "."]
+    if not files and (sets := sorted(str(file.parent) for file in path.glob("*/scenes.json"))):
+        raise SceneforgeError(f"{path}: holds data sets in folders of their own; name one of {', '.join(sets[:8])}")
     if not files:
         raise SceneforgeError(f"{path}: holds no scene file ({', '.join(SCENE_SUFFIXES)})")
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name))
@@ -164,24 +165,12 @@ def _decoder(info: dict[str, Any]) -> SceneDecoder:
     )
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Scenes hold no cycles, and looking for some would take a third of the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def _decode(files: Iterable[tuple[str, bytes]], limit: int | None = None) -> SceneFile:
     first_info: dict[str, Any] | None = None
     graphs: list[ParseGraph] = []
     unsolved: list[tuple[ParseGraph, str, int, list[tuple[float, ...]]]] = []
     plain = _decoder({})
-    with _collector_paused():
+    with collector_paused():
         for name, data in files:
             index, place = 0, ""
             try:

@@ -239,3 +239,10 @@ def test_dialects(test_data):
     assert (0.65631 * x + 0.75449 * y, 0.75449 * x - 0.65631 * y) == pytest.approx((right, front), abs=1e-3)
     with pytest.raises(SceneforgeError, match="'truck' is a Super-CLEVR vehicle"):
         read_scenes(folder / "superclevr_per_image.json")
+
+
+def test_a_folder_of_splits_asks_for_one(tmp_path):
+    for split in ("train", "val"):
+        write_scenes(tmp_path / split / "scenes.json", [])
+    with pytest.raises(SceneforgeError, match=r"name one of .*train, .*val$"):
+        read_scenes(tmp_path)
