@@ -1,7 +1,6 @@
 """Render and compare: change a scene until the tracer's image of it matches a given one. Needs no torch."""
 
 import math
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sceneforge.jobs import Compute
 from sceneforge.metrics import psnr
 from sceneforge.parsing.descent import Linearisation, Mapper
 from sceneforge.parsing.detections import Detection
@@ -59,7 +59,7 @@ def fit_scene(
     indexed by the objects' ids, then serve as a prior. The camera is drawn weakly towards `nominal`, by default that
     of `start`. The result is the same for any number of `threads` (default: all cores), and states no relations.
     """
-    image, threads = checked(image), threads or min(os.cpu_count() or 1, 8)
+    image, threads = checked(image), threads or min(Compute().cores, 8)
     fine, coarse, thumbnail = (View(image, width) for width in (_FINE_PX, _COARSE_PX, _THUMBNAIL_PX))
     graph, nominal = replace(start, camera=start.camera.resized(image.shape[1::-1])), nominal or start.camera
     searcher = Search(fine, coarse, detections)
