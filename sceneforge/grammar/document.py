@@ -26,6 +26,10 @@ class Node(NamedTuple):
     place: str
     key: str = ""
 
+    @property
+    def source(self) -> str:
+        return self.place.rpartition(", line ")[0]
+
     def error(self, cause: object) -> SceneforgeError:
         return SceneforgeError(f"{self.place}: {cause}")
 

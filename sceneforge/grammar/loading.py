@@ -203,6 +203,9 @@ def _camera(section: Node) -> dict[str, Any]:
     jitter: tuple[float, ...] = tuple(node.convert(Distance) for node in spread * (3 // len(spread)))
     if all(abs(p - t) <= j for p, t, j in zip(camera.position, camera.target, jitter, strict=True)):
         raise section.error("the camera, with its jitter, must stay away from its target")
+    overhead = any(jitter[:2]) and all(abs(camera.position[k] - camera.target[k]) <= jitter[k] for k in range(2))
+    if overhead and fields["jitter"].source != fields["position"].source:  # Left and right would not be the image's.
+        raise fields["position"].error("seen from above, the inherited jitter spins the image; add 'jitter: 0'")
     density = fields["density"].convert(_Grid) if "density" in fields else ()
     if len({len(row) for row in density}) > 1:
         raise fields["density"].error("the rows of density must be equally long")

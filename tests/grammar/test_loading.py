@@ -148,3 +148,10 @@ def test_a_change_to_a_base_that_would_do_nothing_is_refused(text, message):
 def test_spare_rules_and_new_starts_are_allowed_under_extends():
     assert "spare" in parse_grammar("extends: clevr\nrules: {item: {object: }, spare: {object: }}").rules
     assert parse_grammar("extends: clevr\nstart: items\nrules: {items: {repeat: item, count: 2}}").start == "items"
+
+
+def test_a_view_from_above_does_not_inherit_a_jitter_that_spins_it():
+    with pytest.raises(SceneforgeError, match=r"line 2: .* spins the image; add 'jitter: 0'"):
+        parse_grammar("extends: clevr\ncamera: {position: [0, 0, 12]}")
+    assert parse_grammar("extends: clevr\ncamera: {position: [0, 0, 12], jitter: 0}").camera.right_xy == (1, 0)
+    assert parse_grammar("extends: clevr\ncamera: {position: [0, -5, 12]}").camera_jitter == (0.5, 0.5, 0.5)
