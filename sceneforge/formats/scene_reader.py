@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -14,7 +14,7 @@ from msgspec.structs import force_setattr
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
 from sceneforge.formats.scene_decoder import SceneDecoder, convert, known_case
-from sceneforge.formats.scene_writer import FORMAT_VERSION
+from sceneforge.formats.scene_writer import FORMAT_VERSION, encode_json
 from sceneforge.scene.collector import collector_paused
 from sceneforge.scene.defaults import default_camera, default_look, default_vocabulary
 from sceneforge.scene.graph import ParseGraph
@@ -82,12 +82,17 @@ def decode_scene(data: bytes | str, name: str = "the scene file") -> ParseGraph:
 
 
 def as_scenes(source: Scenes) -> SceneFile:
-    """Whatever a Python function takes for SCENES: a path, a file already read, a graph, or several graphs."""
+    """Whatever a Python function takes for SCENES: a path, a file already read, its JSON, or one or more graphs."""
     if isinstance(source, str | os.PathLike):
         return read_scenes(source)
     if isinstance(source, SceneFile):
         return source
-    return SceneFile({}, [source] if isinstance(source, ParseGraph) else list(source))
+    items: list[Any] = [source] if isinstance(source, ParseGraph | Mapping) else list(source)
+    if items and all(isinstance(item, Mapping) for item in items):  # What `json.load` gives.
+        return decode_scenes(encode_json(source if isinstance(source, Mapping) else items), "the scenes")
+    if odd := [type(item).__name__ for item in items if not isinstance(item, ParseGraph)]:
+        raise SceneforgeError(f"scenes are one path, parse graphs or a scene file's JSON, not a list of {odd[0]}")
+    return SceneFile({}, items)
 
 
 def pick_scene(scenes: Sequence[_Scene], index: int) -> _Scene:

@@ -10,7 +10,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.formats import decode_scene, decode_scenes, encode_scene, encode_scenes, read_scenes, write_scenes
+from sceneforge.formats import (
+    as_scenes,
+    decode_scene,
+    decode_scenes,
+    encode_scene,
+    encode_scenes,
+    read_scenes,
+    write_scenes,
+)
 from sceneforge.scene.defaults import compose, default_camera, default_look
 from sceneforge.scene.graph import Derivation, Relation
 from sceneforge.tracer import ground_truth, trace
@@ -246,3 +254,11 @@ def test_a_folder_of_splits_asks_for_one(tmp_path):
         write_scenes(tmp_path / split / "scenes.json", [])
     with pytest.raises(SceneforgeError, match=r"name one of .*train, .*val$"):
         read_scenes(tmp_path)
+
+
+def test_functions_take_what_json_load_gives():
+    graph = compose([("large red metal cube", (0, 0))])
+    loaded = json.loads(encode_scenes([graph]))
+    assert [as_scenes(form).scenes for form in (loaded, loaded["scenes"], loaded["scenes"][0])] == [[graph]] * 3
+    with pytest.raises(SceneforgeError, match="not a list of str"):
+        as_scenes(["a.json"])
