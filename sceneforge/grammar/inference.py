@@ -10,10 +10,12 @@ from frozendict import frozendict
 from msgspec.structs import replace
 
 from sceneforge.errors import SceneforgeError
+from sceneforge.files import StrPath
 from sceneforge.grammar.audit import faults_of
 from sceneforge.grammar.batch import stream_states
 from sceneforge.grammar.binding import batch_of, bind, derived
 from sceneforge.grammar.derivations import Parser, log_below
+from sceneforge.grammar.loading import load_grammar
 from sceneforge.grammar.model import Grammar
 from sceneforge.grammar.normaliser import log_normalisers
 from sceneforge.grammar.pairs import direction_posterior
@@ -39,8 +41,11 @@ class Inference(NamedTuple):
     derivations: tuple[tuple[Derivation, float], ...]
 
 
-def infer(grammar: Grammar, graph: ParseGraph, sigma: float | Sequence[float] = 0.0, *, seed: int = 0) -> Inference:
+def infer(
+    grammar: StrPath | Grammar, graph: ParseGraph, sigma: float | Sequence[float] = 0.0, *, seed: int = 0
+) -> Inference:
     """Infer relations and derivation. `sigma` is the standard deviation of each coordinate, for all objects or each."""
+    grammar = load_grammar(grammar)
     tables, sigmas = tables_of(grammar), _sigmas(graph, sigma)
     ranked = ranked_derivations(tables, graph, sigmas)
     result = _annotated(tables, replace(graph, derivation=ranked[0][0] if ranked else None), sigmas)

@@ -157,3 +157,8 @@ def test_a_stack_that_no_rule_makes_has_no_probability():
     possible, impossible = score_scenes(load_grammar("clevr"), [flat, stacked])
     assert math.isfinite(possible.log_probability) and impossible.log_probability == -math.inf
     assert [(fault.kind, fault.ids) for fault in impossible.violations] == [("rest", (2, 0))]
+
+
+def test_infer_takes_a_grammars_name():
+    (scene,) = Sampler("towers", seed=0).scenes(0, 1)
+    assert infer("towers", scene, 0.03).graph == infer(load_grammar("towers"), scene, 0.03).graph
