@@ -132,4 +132,4 @@ def hidden_share(law: Record, items: Table, solids: Table, view: Table, i: int) 
             for column in range(solids.shape[1]):
                 spare[count, column] = solids[j, column]
             count += 1
-    return max(1 - visible_pixels(spare[:count], view, index, law.pixels) / law.pixels, 0.0)
+    return max(1 - visible_pixels(spare[:count], view, law.sheet, index, law.pixels) / law.pixels, 0.0)

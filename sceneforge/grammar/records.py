@@ -11,6 +11,7 @@ from sceneforge.grammar.model import MAX_GRID
 from sceneforge.grammar.terms import MAX_TERMS
 from sceneforge.scene import footprints, relations
 from sceneforge.scene.compiled import device
+from sceneforge.scene.ground import SHEET_SHAPE
 from sceneforge.scene.look import MAX_LAMPS
 from sceneforge.scene.vocabulary import ATTRIBUTES
 
@@ -85,6 +86,7 @@ LAW = _record(
     position=(np.float64, 3),
     jitter=(np.float64, 3),
     target=(np.float64, 3),
+    sheet=(np.float32, SHEET_SHAPE),
     words=_EACH,
     log_density=(np.float64, (MAX_GRID, MAX_GRID)),
     weights=(np.float64, MAX_TERMS),

@@ -16,6 +16,7 @@ from sceneforge.grammar.model import Choice, Grammar, normalised
 from sceneforge.grammar.records import LAW, LINK, NODE, NODE_KINDS, Table
 from sceneforge.scene.footprints import outline_of
 from sceneforge.scene.graph import Derivation, SceneObject
+from sceneforge.scene.ground import sheet_of
 from sceneforge.scene.relations import ON, RELATIONS
 from sceneforge.scene.solids import KINDS
 from sceneforge.scene.vocabulary import ATTRIBUTES, Vocabulary
@@ -128,6 +129,7 @@ class Tables:
         }
         for name, value in values.items():
             law[name] = value
+        law["sheet"] = sheet_of(grammar.look.ground.backdrop)
         self._numbers += halves + shapes
         if grammar.density:
             law["rows"], law["columns"] = rows, columns = np.shape(grammar.density)

@@ -7,7 +7,8 @@ import numpy as np
 
 from sceneforge.scene.camera import Camera, camera_axes, project, projection_rows
 from sceneforge.scene.compiled import device, kernel
-from sceneforge.scene.lanes import ROW, WIDTH, Lanes, Vec, count, floor, lane_index, lanes, some, where
+from sceneforge.scene.ground import hit_ground
+from sceneforge.scene.lanes import ROW, WIDTH, Lanes, Vec, count, floor, lane_index, some, where
 from sceneforge.scene.solids import CENTRE, COS, HALF, MISS, SIN, Floats, intersect, triple
 
 # The columns of a view: the camera's position, a ray as CORNER + column * ACROSS + row * DOWN (its multiple is the
@@ -74,14 +75,14 @@ def screen_box(solid: Floats, view: Floats) -> tuple[int, int, int, int]:
 
 
 @device
-def depth_above_ground(solid: Floats, view: Floats, ray: Vec) -> Lanes:
-    """The depth at which camera rays meet the solid; `MISS` where they do not, or the level ground hides it."""
+def depth_above_ground(solid: Floats, view: Floats, sheet: Floats, ray: Vec) -> Lanes:
+    """The depth at which camera rays meet the solid; `MISS` where they do not, or the ground hides it."""
     eye = triple(view, EYE)
-    return intersect(solid, eye, ray, where((ray.z < 0) & (eye.z > 0), -eye.z / ray.z, lanes(MISS)))
+    return intersect(solid, eye, ray, hit_ground(sheet, eye, ray))
 
 
 @kernel
-def visible_pixels(solids: Floats, view: Floats, index: int, enough: int) -> int:
+def visible_pixels(solids: Floats, view: Floats, sheet: Floats, index: int, enough: int) -> int:
     """How many pixels show solid `index`. Counting stops once there are `enough`."""
     left, top, right, bottom = screen_box(solids[index], view)
     eye, total = triple(view, EYE), 0
@@ -89,7 +90,7 @@ def visible_pixels(solids: Floats, view: Floats, index: int, enough: int) -> int
         for x in range(left, right, PACKET_WIDTH):
             column, row = packet_pixels(x, y)
             ray = camera_ray(view, column, row)
-            depth = depth_above_ground(solids[index], view, ray)
+            depth = depth_above_ground(solids[index], view, sheet, ray)
             seen = (depth < MISS) & (column < right) & (row < bottom)
             for other in range(len(solids)):
                 if other != index and some(seen):

@@ -11,6 +11,7 @@ from sceneforge.errors import SceneforgeError
 from sceneforge.scene.values import Amount, Coordinate, Length, Point, Tint, Value
 
 MAX_LAMPS = 16
+MAX_KNOTS = 64
 
 
 class Lamp(Value, frozen=True):
@@ -44,7 +45,7 @@ class Backdrop(Value, frozen=True):
 
     heading_rad: Coordinate
     span: tuple[Coordinate, Coordinate]
-    profile: Annotated[tuple[tuple[Coordinate, Coordinate], ...], Meta(min_length=2, max_length=64)]
+    profile: Annotated[tuple[tuple[Coordinate, Coordinate], ...], Meta(min_length=2, max_length=MAX_KNOTS)]
 
     def __post_init__(self) -> None:
         steps = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(self.profile)]

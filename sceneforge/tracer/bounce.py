@@ -3,9 +3,9 @@
 import math
 
 from sceneforge.scene.compiled import device
+from sceneforge.scene.ground import hit_ground
 from sceneforge.scene.lanes import Lanes, Mask, Vec, dot, greatest, lanes, some, vec, where
 from sceneforge.scene.solids import CENTRE, MISS, RADIUS, Floats, intersect, normal_at, triple
-from sceneforge.tracer.ground import hit_ground
 from sceneforge.tracer.lighting import KNOWN, illuminate, store_vec
 from sceneforge.tracer.maps import ground_address, read_map, solid_address, solid_map
 from sceneforge.tracer.materials import COAT, blurred_highlights, reflect
@@ -65,7 +65,9 @@ def incoming(
     total, carried, own = vec(0, 0, 0), vec(1, 1, 1), lanes(source)
     hits = stage.mirror_bounces if blur <= AFTER_MIRROR else 2
     for hit in range(hits):
-        t, owner = _nearest(stage, origin, direction, where(wanted, hit_ground(stage, origin, direction), -MISS), own)
+        t, owner = _nearest(
+            stage, origin, direction, where(wanted, hit_ground(stage.sheet, origin, direction), -MISS), own
+        )
         p, on_ground = origin + direction * t, wanted & (owner < 0) & (t < MISS)
         found = where(wanted & (t >= MISS), triple(stage.sky, 0), 0)
         if some(on_ground):

@@ -4,6 +4,7 @@ import math
 
 from sceneforge.scene.compiled import device
 from sceneforge.scene.coverage import EYE, PACKET_HEIGHT, PACKET_WIDTH, packet_pixels
+from sceneforge.scene.ground import HEADER, HEADING_COS, HEADING_SIN
 from sceneforge.scene.lanes import Lanes, Vec, dot, lanes, maximum, some, sqrt, store_texels, vec, where
 from sceneforge.scene.solids import (
     BOX,
@@ -53,7 +54,7 @@ def _irradiance(stage: Stage, scratch: Scratch, cache: Floats, p: Vec, normal: V
     """Indirect irradiance, from rays on a spiral. The ground sends more of them low, where its light comes from."""
     tangent = unit(cross(vec(normal.x * 1e-3 + 0.6e-4, 0.8e-4, 1), normal) + vec(0, 1e-9, 0))
     if source < 0:
-        tangent = vec(-stage.heading[1], stage.heading[0], 0)
+        tangent = vec(-stage.sheet[HEADER, HEADING_SIN], stage.sheet[HEADER, HEADING_COS], 0)
     bitangent, total, weights, cos, sin = cross(normal, tangent), vec(0, 0, 0), 0.0, 1.0, 0.0
     for ray in range(rays):
         u = (ray + 0.5) / rays

@@ -5,6 +5,7 @@ its whole radiance; all are densest round the camera's target. A solid has stack
 """
 
 from sceneforge.scene.compiled import device, inlined
+from sceneforge.scene.ground import ground_coordinates, ground_surface
 from sceneforge.scene.lanes import Lanes, Vec, copysign, floor, gather_texels, lanes, maximum, minimum, vec, where
 from sceneforge.scene.solids import (
     CENTRE,
@@ -20,7 +21,6 @@ from sceneforge.scene.solids import (
     triple,
     unit,
 )
-from sceneforge.tracer.ground import ground_coordinates, ground_surface
 from sceneforge.tracer.stage import Stage
 
 # Out to each of these distances, in camera distances, a ground map spends this share of its side.
@@ -49,7 +49,7 @@ def _from_ground_map(x: Lanes) -> Lanes:
 @device
 def ground_address(stage: Stage, point: Vec) -> tuple[Lanes, Lanes]:
     """Where a point of the ground lies in its maps, each coordinate from -1 to 1."""
-    along, across = ground_coordinates(stage, point)
+    along, across = ground_coordinates(stage.sheet, point)
     scale = 1 / lanes(stage.focus[2])
     return _to_ground_map((across - stage.focus[1]) * scale), _to_ground_map((along - stage.focus[0]) * scale)
 
@@ -59,7 +59,7 @@ def ground_texel(stage: Stage, x: Lanes, y: Lanes) -> tuple[Vec, Vec]:
     """The point and normal at an address of the ground's maps."""
     scale = stage.focus[2]
     return ground_surface(
-        stage, _from_ground_map(y) * scale + stage.focus[0], _from_ground_map(x) * scale + stage.focus[1]
+        stage.sheet, _from_ground_map(y) * scale + stage.focus[0], _from_ground_map(x) * scale + stage.focus[1]
     )
 
 

@@ -10,6 +10,7 @@ from sceneforge.scene.coverage import (
     camera_ray,
     packet_pixels,
 )
+from sceneforge.scene.ground import ground_coordinates, ground_surface, hit_ground
 from sceneforge.scene.lanes import (
     WIDTH,
     Lanes,
@@ -28,7 +29,6 @@ from sceneforge.scene.lanes import (
 )
 from sceneforge.scene.solids import MISS, Floats, intersect, normal_at, triple, unit
 from sceneforge.tracer.bounce import AFTER_MIRROR, incoming
-from sceneforge.tracer.ground import ground_coordinates, ground_surface, hit_ground
 from sceneforge.tracer.lighting import FINE, SUSPECTED, cone_against, illuminate, load_vec, store_vec
 from sceneforge.tracer.maps import ground_address, read_map, solid_address, solid_map
 from sceneforge.tracer.materials import SHARP, layers, lobe_alphas, lobe_tint, reflect, reflect_lights, tangents
@@ -62,8 +62,8 @@ def _footprint(stage: Stage, p: Vec, normal: Vec, pixels: Lanes) -> tuple[Vec, V
 def shade_ground(stage: Stage, scratch: Scratch, cache: Floats, point: Vec, share: Lanes, shadows: int) -> Vec:
     """The ground's radiance, in the pixels of which it has a `share`."""
     wanted = share > 0
-    along, across = ground_coordinates(stage, point)
-    p, normal = ground_surface(stage, where(wanted, along, 0), where(wanted, across, 0))
+    along, across = ground_coordinates(stage.sheet, point)
+    p, normal = ground_surface(stage.sheet, where(wanted, along, 0), where(wanted, across, 0))
     x, y = ground_address(stage, p)
     if shadows == SUSPECTED:
         # A pixel that an object shares keeps its shadow rays together, or some would start inside the object.
@@ -172,7 +172,7 @@ def shade_packet(
     """The radiance of one packet of pixels, which only the first `in_tile` objects of `scratch.in_tile` can cover."""
     column, row = packet_pixels(left, top)
     eye, ray, in_view = triple(stage.camera, EYE), camera_ray(stage.camera, column, row), 0
-    t = hit_ground(stage, eye, ray)
+    t = hit_ground(stage.sheet, eye, ray)
     for i in range(in_tile):
         solid, spread = stage.solids[scratch.in_tile[i]], pixel_angle(stage) * FILTER_REACH_PX
         if some(cone_against(solid, eye, unit(ray), lanes(0), spread, lanes(MISS))[0]):
@@ -184,7 +184,7 @@ def shade_packet(
         samples, hits, sky, p = stage.pixel_samples, lanes(0), lanes(0), vec(0, 0, 0)
         for s in range(samples):
             ray = camera_ray(stage.camera, column + stage.pixel_points[s, 0], row + stage.pixel_points[s, 1])
-            t = hit_ground(stage, eye, ray)
+            t = hit_ground(stage.sheet, eye, ray)
             owner = where(t < MISS, GROUND, SKY)
             for i in range(in_view):
                 nearer = intersect(stage.solids[scratch.in_view[i]], eye, ray, t)

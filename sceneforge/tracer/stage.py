@@ -10,9 +10,10 @@ from sceneforge.errors import SceneforgeError
 from sceneforge.scene.camera import camera_axes
 from sceneforge.scene.coverage import VIEW_COLUMNS, view_of
 from sceneforge.scene.graph import ParseGraph
+from sceneforge.scene.ground import HEADER, HEADING_COS, HEADING_SIN, SHEET_SHAPE, sheet_of
 from sceneforge.scene.lanes import ROW, WIDTH
-from sceneforge.scene.look import MAX_LAMPS, Backdrop
-from sceneforge.scene.solids import COLUMNS, HALF, MISS, solids_of
+from sceneforge.scene.look import MAX_LAMPS
+from sceneforge.scene.solids import COLUMNS, HALF, solids_of
 from sceneforge.scene.values import MAX_IMAGE_SIDE, MAX_OBJECTS, Point
 from sceneforge.scene.vocabulary import Material
 from sceneforge.tracer.patterns import LANE_TURNS, disc_points, pixel_points, square_points
@@ -30,24 +31,20 @@ POSITION, AXIS, INTENSITY, AREA, REACH, LIGHT_COLUMNS = 0, 3, 6, 9, 10, 11
 # The columns of a surface. Its three glossy lobes are the metal, the metal's haze, and the coat.
 ALBEDO, METALLIC, STRETCH, COAT_IOR, SHEEN_IOR, LOBE_WEIGHT, LOBE_ALPHA, SURFACE_COLUMNS = 0, 3, 4, 5, 6, 7, 10, 13
 LOBES, COAT = 3, 2
-# The columns of a knot of the ground's profile. SLOPE is that of the segment that starts there.
-DISTANCE, HEIGHT, SLOPE, NORMAL_ALONG, NORMAL_UP, KNOT_COLUMNS = range(6)
 # An object has a stack of maps: two for indirect light (one is read while the other is written), one for each lobe,
 # and one for the visibility of every three lights.
 LOBE_MAPS, SHADOW_MAPS = 2, 2 + LOBES
 
 STAGE = np.dtype(
     [
-        *((name, "i8") for name in ("objects", "light_count", "knot_count", "pixel_samples", "shadow_samples")),
+        *((name, "i8") for name in ("objects", "light_count", "pixel_samples", "shadow_samples")),
         *((name, "i8") for name in ("mirror_bounces", "ground_side", "direct_start", "radiance_start", "texel_count")),
         ("front", "i8"),  # Which of an object's two maps of indirect light to read.
         ("camera", "f4", VIEW_COLUMNS),
         ("sky", "f4", 3),
         ("ground_albedo", "f4", 3),
-        ("heading", "f4", 2),
-        ("span", "f4", 2),
         ("focus", "f4", 3),  # Where the ground's maps are densest, in its own coordinates, and their length scale.
-        ("knots", "f4", (64, KNOT_COLUMNS)),
+        ("sheet", "f4", SHEET_SHAPE),
         ("lights", "f4", (MAX_LIGHTS, LIGHT_COLUMNS)),
         ("light_points", "f4", (MAX_LIGHTS, CACHE_SHADOW_SAMPLES + MAX_SAMPLES, 3)),
         ("pixel_points", "f4", (MAX_SAMPLES, 2)),
@@ -131,29 +128,11 @@ def _surface(color: tuple[int, int, int], material: Material) -> np.ndarray:
     return np.array([*(c / 255 for c in color), m.metallic, stretch, m.coat_ior, m.sheen_ior, *weights, *alphas], "f4")
 
 
-_PLANE = Backdrop(0.0, (-MISS, MISS), ((-MISS, 0.0), (MISS, 0.0)))
-
-
-@lru_cache(maxsize=16)
-def _knots(backdrop: Backdrop) -> np.ndarray:
-    points = np.array(backdrop.profile, float)
-    run, rise = np.diff(points, axis=0).T
-    # The tangent of the parabola through a knot and its neighbours weighs each side by the other's length.
-    closeness, angles = np.pad(1 / np.hypot(run, rise), 1), np.pad(np.arctan2(rise, run), 1)
-    weighted = closeness * angles
-    tangent = (weighted[:-1] + weighted[1:]) / (closeness[:-1] + closeness[1:])
-    tangent[:2] = 0
-    return np.column_stack([points, np.append(rise / run, 0), -np.sin(tangent), np.cos(tangent)])
-
-
 def _set_ground(stage: Stage, graph: ParseGraph) -> None:
-    backdrop = graph.look.ground.backdrop or _PLANE
-    cos, sin = math.cos(backdrop.heading_rad), math.sin(backdrop.heading_rad)
+    stage["sheet"], stage["ground_albedo"] = sheet_of(graph.look.ground.backdrop), graph.look.ground.albedo
+    cos, sin = stage["sheet"][HEADER, [HEADING_COS, HEADING_SIN]]
     x, y, _ = graph.camera.target
-    stage["ground_albedo"], stage["heading"], stage["span"] = graph.look.ground.albedo, (cos, sin), backdrop.span
     stage["focus"] = x * cos + y * sin, y * cos - x * sin, math.dist(graph.camera.position, graph.camera.target)
-    stage["knot_count"] = len(backdrop.profile)
-    stage["knots"][: len(backdrop.profile)] = _knots(backdrop)
 
 
 def _set_lights(stage: Stage, graph: ParseGraph, samples: int) -> None:

@@ -2,9 +2,9 @@
 
 from sceneforge.scene.compiled import device
 from sceneforge.scene.coverage import EYE, PACKET_HEIGHT, PACKET_WIDTH, camera_ray, packet_pixels, screen_box
+from sceneforge.scene.ground import ground_coordinates, ground_surface, hit_ground
 from sceneforge.scene.lanes import Lanes, Vec, dot, lane, lanes, maximum, some, store_texels, vec
 from sceneforge.scene.solids import MISS, Floats, triple, unit
-from sceneforge.tracer.ground import ground_coordinates, ground_surface, hit_ground
 from sceneforge.tracer.lighting import FINE, SUSPECTED, cone_against, list_suspects
 from sceneforge.tracer.pixels import FILTER_REACH_PX, pixel_angle, shade_ground, shade_packet
 from sceneforge.tracer.stage import Scratch, Stage
@@ -68,11 +68,11 @@ def _shade_tile(stage: Stage, scratch: Scratch, cache: Floats, film: Floats, sta
         if near and some(cone_against(stage.solids[k], eye, ray, lanes(0), spread, lanes(MISS))[0]):
             scratch.in_tile[in_tile] = k
             in_tile += 1
-    t, shadows = hit_ground(stage, eye, ray), FINE
+    t, shadows = hit_ground(stage.sheet, eye, ray), FINE
     horizon = some(t < MISS) and some(t >= MISS)
     if not some(t >= MISS):
-        along, across = ground_coordinates(stage, eye + ray * t)
-        p, normal = ground_surface(stage, along, across)
+        along, across = ground_coordinates(stage.sheet, eye + ray * t)
+        p, normal = ground_surface(stage.sheet, along, across)
         shadows = SUSPECTED
         if list_suspects(stage, scratch, p, t * spread / maximum(-dot(ray, normal), 1e-3)) + in_tile == 0:
             probes = shade_ground(stage, scratch, cache, p, lanes(1), SUSPECTED)

@@ -11,14 +11,15 @@ from sceneforge.scene.coverage import (
     PACKET_WIDTH,
     SIZE,
     camera_ray,
+    depth_above_ground,
     packet_pixels,
     screen_box,
 )
 from sceneforge.scene.graph import ParseGraph
+from sceneforge.scene.ground import ground_coordinates, ground_surface, hit_ground
 from sceneforge.scene.lanes import WIDTH, count, greatest, lane, least, load, some, store, store_texels, where
-from sceneforge.scene.solids import MISS, Floats, intersect, normal_at, triple
+from sceneforge.scene.solids import MISS, Floats, normal_at, triple
 from sceneforge.scene.truth import GroundTruth
-from sceneforge.tracer.ground import ground_coordinates, ground_surface, hit_ground
 from sceneforge.tracer.quality import QUALITIES
 from sceneforge.tracer.stage import Stage, build_stage
 
@@ -79,8 +80,8 @@ def _label(
                     packet = hits[y // PACKET_HEIGHT, x // PACKET_WIDTH]
                     covered = load(packet, WIDTH) == k
                     if whole:
-                        eye, ray = triple(stage.camera, EYE), camera_ray(stage.camera, column, row)
-                        t = intersect(stage.solids[k], eye, ray, hit_ground(stage, eye, ray))
+                        ray = camera_ray(stage.camera, column, row)
+                        t = depth_above_ground(stage.solids[k], stage.camera, stage.sheet, ray)
                         covered = (t < MISS) & (column < stage.camera[SIZE]) & (row < stage.camera[SIZE + 1])
                         nearer = covered & (t < load(packet, 0))
                         store(packet, 0, where(nearer, t, load(packet, 0)))
@@ -116,10 +117,10 @@ def _measure(stage: Stage, hits: Floats, depths: Floats, normals: Floats) -> Non
             column, row = packet_pixels(x, y)
             ray, packet = camera_ray(stage.camera, column, row), hits[y // PACKET_HEIGHT, x // PACKET_WIDTH]
             pending = load(packet, WIDTH)
-            t = where(pending < 0, hit_ground(stage, eye, ray), load(packet, 0))
+            t = where(pending < 0, hit_ground(stage.sheet, eye, ray), load(packet, 0))
             p = eye + ray * where(t < MISS, t, 0)
-            along, across = ground_coordinates(stage, p)
-            normal = where(t < MISS, ground_surface(stage, along, across)[1], 0)
+            along, across = ground_coordinates(stage.sheet, p)
+            normal = where(t < MISS, ground_surface(stage.sheet, along, across)[1], 0)
             while some(pending >= 0):
                 k = int(greatest(pending))
                 normal = where(pending == k, normal_at(stage.solids[k], p), normal)

@@ -8,8 +8,11 @@ from msgspec.structs import replace
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.scene.camera import Camera
+from sceneforge.scene.coverage import view_of, visible_pixels
 from sceneforge.scene.defaults import compose, default_camera
+from sceneforge.scene.ground import sheet_of
 from sceneforge.scene.look import Look
+from sceneforge.scene.solids import solids_of
 from sceneforge.tracer import ground_truth, trace
 
 
@@ -78,3 +81,11 @@ def test_the_mask_holds_ids_and_widens_when_it_must():
         assert mask.dtype == kind and set(np.unique(mask)) == {0, identity + 1}
     with pytest.raises(SceneforgeError, match="distinct"):
         ground_truth(replace(graph, objects=graph.objects * 2))
+
+
+@given(st.integers(0, 2**32))
+def test_the_sampler_counts_the_pixels_of_the_mask(seed):
+    graph = crowd(seed)
+    tables = solids_of(graph), view_of(graph.camera), sheet_of(graph.look.ground.backdrop)
+    counts = [visible_pixels(*tables, index, 10**9) for index in range(len(graph.objects))]
+    assert counts == ground_truth(graph).areas.tolist()
