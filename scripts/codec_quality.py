@@ -84,10 +84,11 @@ def main() -> None:
         verdicts[f"{'right' if correct else 'wrong'} parse, stored as a {'scene' if each.graph else 'picture'}"] += 1
         best.append(psnr(trace(each.graph, "best"), image) if each.graph else each.psnr_db)
         if each.fallback:
-            print(f"{truth.path.name}: {each.fallback}")
+            print(f"{truth.path.name}: {each.fallback} ({len(each.data):,} bytes)")
         if correct and each.graph and any(item.size == "small" for item in parsed.objects):
             right.append((image, parsed))
     print(dict(verdicts))
+    print(f"Mean size without the pictures: {np.mean([len(each.data) for each in stored if each.graph]):.1f} bytes")
     print(f"Mean PSNR with --quality best: {np.mean(best):.2f} dB")
     print(f"Mean PSNR before rounding: {np.mean([psnr(trace(parsed), image) for image, parsed, _ in cases]):.2f} dB")
     members = [replace(each.member, name=truth.path.name) for each, truth in zip(stored, labelled, strict=True)]
