@@ -10,7 +10,7 @@ from sceneforge.formats import encode_image, read_image, require_image_name, wri
 from sceneforge.photo.labels import Pixels, checked_labels, read_ids
 from sceneforge.photo.painter import Painter, Weights
 from sceneforge.photo.readers import read_photo_set
-from sceneforge.photo.steps import Step, parse_steps
+from sceneforge.photo.steps import Step, parse_steps, read_script
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def paint(
     Without `labels`, the segmenter labels the photo. For many edits, load a `Painter` once.
     """
     _check_outputs(output, labels_output, overwrite)
-    todo = ([] if script is None else _read_script(Path(script))) + parse_steps(steps)
+    todo = ([] if script is None else read_script(Path(script))) + parse_steps(steps)
     if not todo and like is None and labels_output is None:
         raise SceneforgeError('nothing to do; give a step such as -e "add car 100,180,190,250", --script or --like')
     if count < 1:
@@ -76,13 +76,3 @@ def _check_outputs(output: StrPath | None, labels_output: StrPath | None, overwr
         raise SceneforgeError(f"{labels_output}: a label map is written as PNG; end its name in .png")
     if len({path.resolve() for path in paths}) < len(paths):
         raise SceneforgeError(f"{output}: is named for both the photo and its label map")
-
-
-def _read_script(path: Path) -> list[Step]:
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise SceneforgeError(f"{path}: is not UTF-8 text") from None
-    if not (steps := parse_steps(text, str(path))):
-        raise SceneforgeError(f"{path}: holds no step")
-    return steps

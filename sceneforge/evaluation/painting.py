@@ -15,12 +15,11 @@ from sceneforge.files import StrPath
 from sceneforge.formats import write_image
 from sceneforge.jobs.progress import progress_bar
 from sceneforge.metrics import ssim
-from sceneforge.photo.labels import Mask, Pixels, Thing, find_things
+from sceneforge.photo.labels import Mask, Pixels, Thing, find_things, ground_under
 from sceneforge.photo.painter import Painter, Weights, load_image_generator
 from sceneforge.photo.photo_sets import PhotoSet
 from sceneforge.photo.readers import read_photo_set
 from sceneforge.photo.steps import Add, Remove
-from sceneforge.photo.transfer import ground_under
 from sceneforge.photo.windows import resized
 
 MIN_SIDE = 16

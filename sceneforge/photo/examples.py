@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.photo.image_generator import image_inputs
-from sceneforge.photo.labels import OUTSIDE, Box, Mask, Pixels, Thing, find_things
+from sceneforge.photo.labels import OUTSIDE, Box, Mask, Pixels, Thing, find_things, ground_under
 from sceneforge.photo.layout_generator import layout_inputs
 from sceneforge.photo.photo_sets import PhotoSet
-from sceneforge.photo.styles import StyleBank, StyleConfig, clarity, clearest, color_grid, mean_color, tinted
+from sceneforge.photo.styles import StyleBank, StyleConfig, clarity, color_grid, mean_color, varied
 from sceneforge.photo.windows import Framing, Window, surroundings
 
 Example = dict[str, NDArray[Any]]
@@ -40,25 +40,31 @@ class Edits:
         self.photos, self.framing, self.is_movable = photos, framing, photos.classes.is_movable
         self.things: list[tuple[int, int, Box, NDArray[np.uint8]]] = []
         self.clarities: list[float] = []
-        weights = []
+        weights, is_labelled = [], photos.classes.is_labelled
         for index, (labels, instances) in enumerate(photos.map(photos.annotation)):
             for thing in find_things(labels, photos.classes, instances, MIN_SIDE):
                 box = thing.box
                 self.things.append((index, thing.label, box, np.packbits(thing.mask)))
                 # Users add whole, single objects, and large ones show the most detail.
                 whole = thing.is_whole(labels.shape)
-                self.clarities.append(whole * clarity(thing))
+                ground = ground_under(labels, box)
+                stands = is_labelled[ground] and not self.is_movable[ground]
+                self.clarities.append(whole * stands * clarity(thing))
                 weights.append(min(np.sqrt(thing.mask.sum()) / 40, 1) ** 1.5 * (1 if whole else 0.3))
         if not self.things:
             raise SceneforgeError(f"{photos.root}: holds no movable object of at least {MIN_SIDE} pixels a side")
         classes = np.array([label for _, label, _, _ in self.things])
         self.cumulative = np.cumsum(weights / np.bincount(classes, weights)[classes] ** 0.3)
 
-    def draw(self, rng: Generator) -> tuple[int, Window, Pixels, int | None, Mask]:
-        """A photo's index, a window and its labels, then the object's class (None for a deletion) and outline."""
-        index, thing = self.thing(int(np.searchsorted(self.cumulative, rng.random() * self.cumulative[-1])))
+    def draw(self, rng: Generator, number: int | None = None) -> tuple[int, Window, Pixels, int | None, Mask]:
+        """A photo's index, a window and its labels, then the object's class (None for a deletion) and outline.
+
+        With a `number`, the edit adds that object.
+        """
+        drawn = int(np.searchsorted(self.cumulative, rng.random() * self.cumulative[-1]))
+        index, thing = self.thing(drawn if number is None else number)
         labels, box = self.photos.annotation(index)[0], thing.box
-        if rng.random() < DELETION_SHARE:
+        if number is None and rng.random() < DELETION_SHARE:
             window = Window.around(self._on_background(box, labels, rng), labels.shape, self.framing)
             return index, window, window.cut(labels), None, window.mask(window.box, False)
         window = Window.around(box, labels.shape, self.framing)
@@ -94,36 +100,47 @@ class LayoutBatches(Edits):
 
 
 class ImageBatches(Edits):
+    """With `styles`, half of the examples show the objects of the style bank, whose detail the generator learns."""
+
     def __init__(self, photos: PhotoSet, framing: Framing, styles: StyleConfig | None) -> None:
         super().__init__(photos, framing)
         self.styles = styles
+        self.favourites = [] if styles is None else self._favourites(styles.count)
+
+    def _favourites(self, count: int) -> list[int]:
+        """Each class gets a part of the bank by its share of the clear objects."""
+        labels, clarities = np.array([label for _, label, _, _ in self.things]), np.array(self.clarities) + 1e-3
+        shares, chosen = np.bincount(labels, clarities) ** 0.6, []
+        for label in np.flatnonzero(shares):
+            quota, members = int(count * shares[label] / shares.sum()), np.flatnonzero(labels == label)
+            best = members[np.argsort(-clarities[members], kind="stable")][: 8 * quota]
+            objects = [
+                (self.photos.photo(index)[thing.box.slices].copy(), thing) for index, thing in map(self.thing, best)
+            ]
+            chosen += best[varied(objects, quota)].tolist() if quota else []
+        return chosen
 
     def stock(self, bank: StyleBank) -> None:
-        """Fill the bank with the styles of the clearest objects."""
-        chosen = clearest([label for _, label, _, _ in self.things], self.clarities, len(bank.grids))
-        for slot, (index, thing) in enumerate(map(self.thing, chosen)):
+        for slot, (index, thing) in enumerate(map(self.thing, self.favourites)):
             bank.store(slot, self.photos.photo(index), thing)
 
     def __call__(self, rng: Generator, size: int) -> Example:
-        return stacked([_maybe_mirrored(self._example(rng), rng) for _ in range(size)])
+        banked = size // 2 if self.favourites else 0
+        return stacked([_maybe_mirrored(self._example(rng, position < banked), rng) for position in range(size)])
 
-    def _example(self, rng: Generator) -> Example:
-        index, window, labels, label, outline = self.draw(rng)
+    def _example(self, rng: Generator, banked: bool) -> Example:
+        index, window, labels, label, outline = self.draw(rng, rng.choice(self.favourites) if banked else None)
         pixels = window.cut(self.photos.photo(index))
         cv2.convertScaleAbs(pixels, pixels, alpha=rng.uniform(0.8, 1.15))
-        hole, style = window.mask(window.box), None
+        hole, style, inside = window.mask(window.box), None, window.local(window.box)
         if label is not None:
-            if rng.random() < 0.5:
+            if rng.random() < (0.8 if banked else 0.2 if self.styles else 0.5):
                 hole = surroundings(window, outline)
-            has_grid = self.styles is not None and rng.random() < 0.7
-            if rng.random() < (0.25 if has_grid else 0.4):
-                if rng.random() < 0.4:  # Real objects are mostly grey or red: teach the other hues.
+            if banked or rng.random() < (0.1 if self.styles else 0.5):
+                if rng.random() < 0.15:  # Real objects are mostly grey or red: teach the other hues.
                     pixels[outline] = pixels[outline][:, rng.permutation(3)]
-                style = mean_color(pixels, outline)
-            if self.styles is not None and has_grid:
-                inside = window.local(window.box)
-                grid = color_grid(pixels[inside], outline[inside], self.styles.grid)
-                style = grid if style is None else tinted(grid, style, outline[inside])
+                grid = self.styles.grid if self.styles and banked else None
+                style = color_grid(pixels[inside], outline[inside], grid) if grid else mean_color(pixels, outline)
         return image_inputs(window, pixels, labels, hole, outline, style) | {"target": window.shrink(pixels)}
 
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from sceneforge.nets import Config
 from sceneforge.photo.labels import OUTSIDE, Classes, Mask, Pixels, Thing
 from sceneforge.photo.parts import PLACE_CHANNELS, Body, Decoder, Encoder, as_images, infer, one_hot, place_maps
-from sceneforge.photo.styles import Style, StyleBank, StyleConfig, scene_light
+from sceneforge.photo.styles import Style, StyleBank, StyleConfig, as_mean, lit, scene_light
 from sceneforge.photo.windows import Window
 
 Streams = Literal["two", "image", "layout", "concat"]
@@ -99,11 +99,15 @@ class ImageGenerator(nn.Module):
             painted = painted + guess[0] * (1 - outline) + style - 0.4 * (1 - given) * outline
         return 2 * torch.lerp((painted + 1) / 2 * light, colors, known) - 1
 
-    def appearance(self, photo: Pixels, thing: Thing, color: Style | None = None) -> tuple[Mask, Style | None]:
-        """The outline and style for a new object whose mean colour is to be `color`, or is left open."""
+    def appearance(
+        self, photo: Pixels, thing: Thing, color: tuple[int, int, int] | None = None
+    ) -> tuple[Mask, Style | None]:
+        """The outline and style for a new object, painted `color` if that is given."""
+        light = scene_light(photo, thing.box)
+        paint = None if color is None else lit(color, light)
         if self.styles is None:
-            return thing.mask, color
-        return self.styles.choose(thing, scene_light(photo, thing.box), color)
+            return thing.mask, None if paint is None else as_mean(paint)
+        return self.styles.choose(thing, light, paint)
 
     def fill(
         self, window: Window, photo: Pixels, labels: Pixels, hole: Mask, outline: Mask, style: Style | None = None

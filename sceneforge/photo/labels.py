@@ -140,3 +140,8 @@ def label_colors(labels: Pixels) -> Pixels:
     ids = np.arange(256)
     hsv = np.stack([(105 + ids * 69) % 180, 110 + ids % 3 * 50, 235 - ids % 4 * 40], 1).astype(np.uint8)
     return np.asarray(cv2.cvtColor(hsv[None], cv2.COLOR_HSV2RGB)[0], np.uint8)[labels]
+
+
+def ground_under(labels: Pixels, box: Box) -> int:
+    """The commonest label in the row below the box."""
+    return int(np.bincount(labels[min(box.y1, len(labels) - 1), box.x0 : box.x1]).argmax())

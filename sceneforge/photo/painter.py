@@ -19,10 +19,11 @@ from sceneforge.photo.labels import OUTSIDE, Box, Mask, Pixels, Thing, checked_l
 from sceneforge.photo.layout_generator import LayoutConfig, LayoutGenerator
 from sceneforge.photo.segmenter import Segmenter, load_segmenter
 from sceneforge.photo.steps import Add, Move, Step, check_step, parse_steps
-from sceneforge.photo.styles import Style, color_grid, mean_color, scene_light
+from sceneforge.photo.styles import Style, color_grid, mean_color
 from sceneforge.photo.texture import borrow_texture
 from sceneforge.photo.windows import Window, margin, resized, surroundings
 
+_SHADOW = 0.7
 KINDS = ("layout", "image", "segmenter")
 Weights = Path | str | Iterable[Path | str] | None
 """Weight files, or folders that hold `KIND.safetensors` directly or one level down."""
@@ -80,8 +81,7 @@ class Painter:
             if isinstance(step, Add):
                 label = self.classes.movable_id(step.name)
                 outline = self.layout.outline(canvas.labels, step.box, label)
-                color = None if step.color is None else _as_seen(step.color, scene_light(canvas.photo, step.box))
-                outline, style = self.image.appearance(canvas.photo, Thing(label, step.box, outline), color)
+                outline, style = self.image.appearance(canvas.photo, Thing(label, step.box, outline), step.color)
                 self._add(canvas, step.box, label, outline, style)
             elif isinstance(step, Move):
                 self._move(canvas, step)
@@ -95,6 +95,7 @@ class Painter:
         window = Window.around(box, canvas.labels.shape, self.image.config.body.framing)
         core = window.mask(box, outline)
         hole = surroundings(window, core)
+        _cast_shadow(canvas.photo, box, outline)
         painted = self.image.fill(window, canvas.photo, canvas.labels, hole, core, style)
         _blend(canvas.photo, window, painted, _fading(core, hole))
 
@@ -159,9 +160,18 @@ def _checked_photo(photo: Pixels) -> Pixels:
     return np.ascontiguousarray(photo)
 
 
-def _as_seen(color: tuple[int, int, int], light: float) -> Style:
-    """The mean colour of an object painted `color`: dulled by its glass, tyres and shade, and lit like the scene."""
-    return (0.4 * np.array(color) + 32) * (min(light, 110) + 20) / 130
+def _cast_shadow(photo: Pixels, box: Box, outline: Mask) -> None:
+    """Darken the ground under an object's lowest parts, fading out within the margin."""
+    (dx, dy), feet = margin(box), outline.copy()
+    feet[: box.height - box.height // 4 - 1] = False
+    if not feet.any():
+        return
+    window = Window(box, box.grown(dx, dy), 0)
+    ground = np.zeros((window.extent.height, window.extent.width), np.float32)
+    hull = cv2.convexHull(cv2.findNonZero(window.mask(box, feet).view(np.uint8)))
+    cv2.fillConvexPoly(ground, hull + np.array([0, dy // 4], np.int32), _SHADOW)
+    soft = cv2.blur(cv2.blur(ground, (dx | 1, dy // 2 | 1)), (dx | 1, dy // 2 | 1))
+    _blend(photo, window, np.zeros((*ground.shape, 3), np.uint8), soft)
 
 
 def _fading(core: Mask, hole: Mask) -> NDArray[Any]:

@@ -93,14 +93,14 @@ LAYOUT_PRESETS = {
 _SLIM_IMAGE = ImageRecipe(
     Body(Framing(80, 10 / 7), (48, 80, 112, 144), blocks=2, interpolate=True),
     Schedule(steps=4000, batch_size=8, warmup_steps=40, decay_fraction=0.6, ema_decay=0.995, checkpoint_every=200),
-    Adversary(width=32, layers=4, scales=2, norm="none", rate=6e-4, start=1200, weight=0.4, feature_weight=2),
+    Adversary(width=32, layers=4, scales=2, norm="none", rate=6e-4, start=3200, weight=0.3, feature_weight=2),
     guided=True,
     styles=StyleConfig(),
-    rate=1.5e-3,
+    rate=2e-3,
     betas=(0.8, 0.99),
     pixel_weight=12.0,
-    perceptual_weights=(0.3, 0.5, 0.6, 0.6),
-    perceptual_start=400,
+    perceptual_weights=(0.4, 0.6, 0.8),
+    perceptual_start=900,
     unjudged_rim=8,
 )
 IMAGE_PRESETS = {
@@ -114,6 +114,7 @@ IMAGE_PRESETS = {
         styles=None,
         rate=3e-3,
         perceptual_weights=(0.5, 1.0),
+        perceptual_start=400,
         unjudged_rim=4,
     ),
     "paper": ImageRecipe(

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from PIL import ImageColor
 
@@ -93,6 +94,16 @@ def parse_steps(steps: str | Step | Iterable[str | Step], name: str | None = Non
             if text := re.sub(r"(?i)(colou?r\s+#)|#.*", r"\1", line).strip():
                 parsed.append(parse_step(text, f"{name}, line {number}: " if name else ""))
     return parsed
+
+
+def read_script(path: Path) -> list[Step]:
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise SceneforgeError(f"{path}: is not UTF-8 text") from None
+    if not (steps := parse_steps(text, str(path))):
+        raise SceneforgeError(f"{path}: holds no step")
+    return steps
 
 
 def check_step(step: Step, shape: tuple[int, ...], classes: Classes) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from skimage.feature import hog
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.photo.labels import Box, Classes, Pixels, find_things
+from sceneforge.photo.labels import Box, Classes, Pixels, find_things, ground_under
 from sceneforge.photo.photo_sets import PhotoSet
 from sceneforge.photo.steps import Add
 from sceneforge.photo.windows import resized
@@ -62,11 +62,6 @@ class PhotoIndex:
                 taken[box.slices] = True
                 steps.append(Add(names[thing.label], box))
         return steps
-
-
-def ground_under(labels: Pixels, box: Box) -> int:
-    """The commonest label in the row below the box."""
-    return int(np.bincount(labels[min(box.y1, len(labels) - 1), box.x0 : box.x1]).argmax())
 
 
 def dense_flow(source: Pixels, target: Pixels) -> NDArray[Any]:

@@ -13,7 +13,7 @@ from sceneforge.photo.transfer import PhotoIndex, carry_box, dense_flow
 from sceneforge.photo.windows import Window, margin
 
 CAR, ROAD = 8, 3
-FREE = Box(150, 215, 250, 295)
+FREE = Box(170, 270, 270, 345)
 
 
 @pytest.fixture(scope="module")
