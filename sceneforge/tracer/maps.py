@@ -24,8 +24,8 @@ from sceneforge.scene.solids import (
 from sceneforge.tracer.stage import Stage
 
 # Out to each of these distances, in camera distances, a ground map spends this share of its side.
-_NEAR, _MIDDLE, _FAR = 0.36, 0.75, 3.6
-_NEAR_SHARE, _MIDDLE_SHARE = 0.62, 0.8
+_NEAR, _MIDDLE, _FAR = 0.46, 0.85, 3.6
+_NEAR_SHARE, _MIDDLE_SHARE = 0.75, 0.86
 _NEAR_RATE, _MIDDLE_RATE = _NEAR_SHARE / _NEAR, (_MIDDLE_SHARE - _NEAR_SHARE) / (_MIDDLE - _NEAR)
 _FAR_RATE = (1 - _MIDDLE_SHARE) / (_FAR - _MIDDLE)
 # Faces are projected onto the solid inflated by this much, so that a rounded edge gets texels of its own.
