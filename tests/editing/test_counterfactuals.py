@@ -47,5 +47,7 @@ def test_results_have_a_probability_under_the_grammar(name, count):
 def test_no_edit_is_made_up_where_none_fits():
     spheres = compose([("small red metal sphere", (x, 0)) for x in (-2, 0, 2)])
     assert RandomEdits("remove,rotate,swap").draw(spheres, CLEVR, 0) is None
+    red_cube = compose([("small red metal cube", (x, 0)) for x in (-2, 0, 2)])
+    assert RandomEdits("none").draw(red_cube, load_grammar("cogent-a"), 0) is None
     with pytest.raises(SceneforgeError, match="did you mean 'rotate'"):
         RandomEdits("move, rotat")
