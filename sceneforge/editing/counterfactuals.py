@@ -59,7 +59,7 @@ class RandomEdits:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"pairs": list(self.kinds)}
+        return {"kinds": list(self.kinds)}
 
     def grammar_for(self, info: Mapping[str, Any], given: GrammarSource | None) -> Grammar:
         """The grammar of a scene file with this `info`. A guess could let in what the set was built to lack."""
@@ -80,6 +80,8 @@ class RandomEdits:
         """
         chance = Random(repr((key, self.kinds)))
         start, view = History.of(graph, grammar), _View(graph, framed)
+        if not grammars.can_produce(grammar, start.graph):  # Neither half may hold what the grammar rules out.
+            return None
         for kind in chance.sample(self.kinds, len(self.kinds)):
             if kind == "none":
                 return Counterfactual(kind, "", (), graph)
@@ -89,10 +91,18 @@ class RandomEdits:
                 except SceneforgeError:
                     continue
                 ids = changed_ids(graph, done.graph)
+                if kind == "move" and not _moved_far(graph, done.graph):
+                    continue
                 if _producible(grammar, done.graph, kind) and view.shows(done.graph, ids):
                     after = done.graph if graph.derivation else replace(done.graph, derivation=None)
                     return Counterfactual(kind, "; ".join(done.steps), ids, after)
         return None
+
+
+def _moved_far(before: ParseGraph, after: ParseGraph) -> bool:
+    """Whether an object has gone at least its own width. A nudge changes pixels, but nobody would call it a move."""
+    pairs = zip(before.objects, after.objects, strict=True)
+    return any(math.dist(a.position, b.position) >= 2 * min(a.half_extents[:2]) for a, b in pairs)
 
 
 def _producible(grammar: Grammar, graph: ParseGraph, kind: str) -> bool:
@@ -116,7 +126,7 @@ class _View:
         changed = np.abs(new.astype(np.int16) - old).max(axis=2) >= _LEAST_LEVELS
         if ids:
             changed &= np.isin(np.stack([old_mask, new_mask]), np.add(ids, 1)).any(axis=0)
-        return np.count_nonzero(changed) >= _LEAST_PIXELS * min(old.shape[1] / _PREVIEW_PX, 1) ** 2
+        return int(np.count_nonzero(changed)) >= _LEAST_PIXELS * min(old.shape[1] / _PREVIEW_PX, 1) ** 2
 
     def _look(self, graph: ParseGraph) -> tuple[Any, Any]:
         camera = self._framed(graph).camera

@@ -49,7 +49,8 @@ class History:
         parsed, text = parse_step(step, self.graph.vocabulary, groups), " ".join(step.split())
         try:
             graph, told = self._performed(parsed)
-            graph = self.laws.derived(graph) if graph.objects is not self.graph.objects else graph
+            if graph.objects is not self.graph.objects or graph.right_xy != self.graph.right_xy:
+                graph = self.laws.derived(graph)
             if self.laws.strict and (broken := self.laws.broken(self.graph, graph)):
                 listed = ", ".join(map(str, broken[:4]))
                 raise SceneforgeError(f"breaks what {self.laws.grammar.name} requires: {listed}; --loose allows that")

@@ -45,8 +45,9 @@ class ImageEditor:
         if graph is None:
             parse = parsing.parse_image(image, grammar=grammar, weights=weights, device=device, threads=threads)
             if not parse.explained:
+                part = "the image" if parse.fit_db < EXPLAINED_DB else "every part of the image"
                 raise Unexplained(
-                    f"no scene of this grammar explains the image (the best fit has {parse.fit_db:.0f} dB); "
+                    f"no scene of this grammar explains {part} (the best fit has {parse.fit_db:.0f} dB); "
                     "to edit a photograph, use `sceneforge paint`"
                 )
             self.graph, self._compositor = parse.graph, Compositor(image, parse.graph, threads)

@@ -3,9 +3,8 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -63,14 +62,17 @@ class Laws:
         grammar = self.grammar
         if relation and relation[0] == "aligned" and not self.strict:
             grammar = _without(grammar, "margin")  # A margin is there to keep objects out of line.
-        if relation or not (self.derives and graph.derivation and grammars.can_produce(grammar, graph)):
+        own = self.derives and graph.derivation and not relation and LOOSE_RULE not in group_names(graph)
+        if not (own and grammars.can_produce(grammar, graph)):
             graph = replace(graph, derivation=None)  # The groups' own relations would contradict the step.
-        with suppress(SceneforgeError):
-            return grammars.resample(grammar, graph, ids, seed=seed, relation=relation, rigid=True, turn=turn)
-        others = replace(graph, objects=tuple(item for item in graph.objects if item.id not in ids), derivation=None)
-        if any(fault.kind == "pixels" for fault in grammars.violations(grammar, others)):
-            grammar = _without(grammar, "pixels")  # No place could show an object that is hidden already.
-        return grammars.resample(grammar, graph, ids, seed=seed + 1, relation=relation, rigid=True, turn=turn)
+        draw = partial(grammars.resample, graph=graph, ids=ids, seed=seed, relation=relation, rigid=True, turn=turn)
+        try:
+            return draw(grammar)
+        except SceneforgeError:
+            others = replace(graph, objects=tuple(o for o in graph.objects if o.id not in ids), derivation=None)
+            if all(fault.kind != "pixels" for fault in grammars.violations(grammar, others)):
+                raise
+        return draw(_without(grammar, "pixels"))  # No place could show an object that is hidden already.
 
 
 def recorded_grammar(info: Mapping[str, Any]) -> Grammar | None:

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 
 from sceneforge.editing.stacks import GROUND, Stacks, named
 from sceneforge.errors import SceneforgeError, unknown
-from sceneforge.scene.graph import ParseGraph, SceneObject
+from sceneforge.scene.footprints import body_of
+from sceneforge.scene.graph import ParseGraph, Relation, SceneObject
+from sceneforge.scene.relations import DIRECTIONS, DISTANCES, RELATIONS, shortfall
 from sceneforge.scene.values import MAX_COORDINATE, MAX_OBJECTS, Point
 from sceneforge.scene.vocabulary import ATTRIBUTES
 
@@ -156,7 +158,8 @@ def move_camera(graph: ParseGraph, position: Point, target: Point | None = None,
         raise SceneforgeError("the camera cannot stand at the point that it looks at")
     (x, y), (u, v) = old.right_xy, camera.right_xy
     right = graph.right_xy if jitter else turned(graph.right_xy, math.atan2(x * v - y * u, x * u + y * v))
-    return replace(graph, camera=camera, right_xy=right)
+    edges = tuple(edge for edge in graph.relations if _holds(graph, edge, right) >= _holds(graph, edge, graph.right_xy))
+    return replace(graph, camera=camera, right_xy=right, relations=edges)
 
 
 def move_lamp(graph: ParseGraph, name: str, position: Point) -> ParseGraph:
@@ -169,6 +172,15 @@ def move_lamp(graph: ParseGraph, name: str, position: Point) -> ParseGraph:
 def turned(vector: Spot, angle_rad: float) -> Spot:
     cos, sin = math.cos(angle_rad), math.sin(angle_rad)
     return vector[0] * cos - vector[1] * sin, vector[0] * sin + vector[1] * cos
+
+
+def _holds(graph: ParseGraph, edge: Relation, right_xy: Spot) -> bool:
+    """Whether an edge that depends on the directions holds under these. Any other counts as holding."""
+    if edge.kind not in (*DIRECTIONS, "aligned"):
+        return True
+    items = {item.id: item for item in graph.objects}
+    a, b = (body_of(items[end], graph.vocabulary) for end in (edge.subject, edge.reference))
+    return shortfall(RELATIONS.index(edge.kind), DISTANCES[edge.kind], a, b, *right_xy) < 0
 
 
 def _checked(what: str, position: Point) -> Point:

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 
-from msgspec.structs import replace
-
 from sceneforge import grammar as grammars
 from sceneforge.editing import operations
 from sceneforge.editing.laws import Laws
@@ -14,7 +12,7 @@ from sceneforge.editing.steps import Place, Step
 from sceneforge.errors import SceneforgeError
 from sceneforge.scene.footprints import body_of, supports
 from sceneforge.scene.graph import ParseGraph, SceneObject
-from sceneforge.scene.relations import RELATIONS, shortfall
+from sceneforge.scene.relations import DIRECTION_MARGIN, DIRECTIONS, RELATIONS, along, shortfall
 from sceneforge.scene.vocabulary import ATTRIBUTES
 
 Wanted = tuple[str, int, float]  # A relation, its reference's id, and its distance.
@@ -22,7 +20,7 @@ Wanted = tuple[str, int, float]  # A relation, its reference's id, and its dista
 _TIGHTEST_FIRST = ("on", "near", "aligned")
 _DRAWS_A_RELATION = 60
 _WORD_TRIES = 6
-_DECIMALS = 4
+_DECIMALS = 5  # Rounding stays within the slack that the grammar gives to scene files.
 
 
 def support_of(graph: ParseGraph, place: Place) -> int | None:
@@ -96,24 +94,36 @@ def _places(
     graph: ParseGraph, ids: Sequence[int], wanted: Sequence[Wanted], laws: Laws, chance: Random, turn: bool
 ) -> Iterator[tuple[operations.Spot, float, int]]:
     """Draws of the first object's spot, yaw in degrees and support, rounded, near to meeting the first relation."""
-    first, below = wanted[0] if wanted else None, supports(graph)
-    raised = first is not None and first[0] != "on" and first[1] in below
-    for _ in range(4 + _DRAWS_A_RELATION * min(len(wanted[1:]) + raised, 3)):
+    first, *fallbacks = _attempts(graph, ids[0], wanted[0], laws) if wanted else [None]
+    for _ in range(4 + _DRAWS_A_RELATION * min(len(wanted[1:]) + len(fallbacks), 3)):
         try:
             drawn = laws.placed(graph, ids, chance.getrandbits(63), first, turn)
         except SceneforgeError:
-            if not (first and raised and first[1] in below):
+            if not fallbacks:
                 raise
-            first = first[0], below[first[1]], first[2]  # There is no room on the reference's support: step down.
+            first = fallbacks.pop(0)
             continue
         item = _item(drawn, ids[0])
         spot = round(item.position[0], _DECIMALS), round(item.position[1], _DECIMALS)
-        degrees = round(math.degrees(item.yaw_rad), 2)
-        rounded = operations.move_objects(drawn, ids, spot, overlap=math.inf)
-        if turn:
-            rounded = operations.rotate_objects(rounded, ids, math.radians(degrees) - item.yaw_rad, overlap=math.inf)
-        if not laws.broken(replace(drawn, derivation=None), replace(rounded, derivation=None)):
-            yield spot, degrees, supports(drawn).get(ids[0], GROUND)
+        yield spot, round(math.degrees(item.yaw_rad), _DECIMALS - 2), supports(drawn).get(ids[0], GROUND)
+
+
+def _attempts(graph: ParseGraph, number: int, wanted: Wanted, laws: Laws) -> list[Wanted | None]:
+    """What to ask of the grammar, in turn, until there is room.
+
+    A direction's usual margin is too small to see, so the first try clears the reference altogether. Objects go on
+    the reference's support if they can, and otherwise a level lower.
+    """
+    (kind, reference, distance), below = wanted, supports(graph)
+    attempts: list[Wanted | None] = [wanted]
+    if kind in DIRECTIONS and distance == DIRECTION_MARGIN:
+        clear = sum(max(_item(graph, each).half_extents[:2]) for each in (number, reference))
+        (x, y, _), (xs, ys) = _item(graph, reference).position, laws.grammar.require.region
+        room = max(along(RELATIONS.index(kind), u - x, v - y, *graph.right_xy) for u in xs for v in ys)
+        attempts[:0] = [(kind, reference, clear)] * (distance < clear < room / 1.5)
+    while kind != "on" and reference in below:
+        attempts.append((kind, reference := below[reference], distance))
+    return attempts
 
 
 def _completed(graph: ParseGraph, given: dict[str, str], laws: Laws, chance: Random) -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.formats.scene_decoder import _pruned as pruned
+from sceneforge.formats.scene_decoder import pruned
 from sceneforge.scene.footprints import TOUCH, Body, body_of, overhang, penetration, supports
 from sceneforge.scene.graph import Derivation, ParseGraph, Relation, SceneObject
 from sceneforge.scene.relations import DISTANCES, RELATIONS, shortfall
