@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from sceneforge.datasets.splits import unmixed
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath, refuse_existing, write_parts
 from sceneforge.formats import Scenes, as_scenes
@@ -75,7 +76,7 @@ def learn(
     if output is not None:
         refuse_existing(Path(output), overwrite)
     structure = None if grammar is None else load_grammar(grammar)
-    graphs = as_scenes(scenes).scenes
+    graphs = unmixed(scenes).scenes
     try:
         with progress_bar(None, "step", show=progress) as advance:
             learned = learn_grammar(graphs, structure, "learned" if output is None else Path(output).stem, advance)

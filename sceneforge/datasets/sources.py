@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from sceneforge.datasets.splits import unmixed
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
-from sceneforge.formats import Scenes, as_scenes
+from sceneforge.formats import Scenes
 from sceneforge.formats.names import numbered_name
 from sceneforge.formats.scene_writer import encode_json
 from sceneforge.jobs import fingerprint
@@ -71,7 +72,7 @@ class Recipe:
         from sceneforge.grammar import load_grammar
 
         loaded = load_grammar(Path(grammar) if isinstance(grammar, os.PathLike) else grammar)
-        models = () if like is None else as_scenes(like).scenes
+        models = () if like is None else unmixed(like).scenes
         if like is not None and not models:
             raise SceneforgeError("--like: the file holds no scene")
         prefix = prefix or re.sub(r"[\W_]+", "-", loaded.name.upper()).strip("-")[:64] or "SCENE"

@@ -1,5 +1,6 @@
-"""Keeping a test set from repeating its training set."""
+"""Keeping a test set and its training set apart."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
+from sceneforge.formats import SceneFile, Scenes, as_scenes
 from sceneforge.formats.layouts import SCENE_FILE
 from sceneforge.formats.scene_writer import written_info
 
@@ -28,3 +30,12 @@ def refuse_repeat(output: StrPath, split: str, made_with: Mapping[str, Any]) -> 
                 f"{output}: would repeat the scenes of {sibling}, which has the same grammar, seed and split "
                 f"({split!r}); give each its own --split"
             )
+
+
+def unmixed(scenes: Scenes) -> SceneFile:
+    """Scenes that new ones will take after. A folder, such as CLEVR's download, must not join several splits' files."""
+    file = as_scenes(scenes)
+    gathered = isinstance(scenes, str | os.PathLike) and Path(scenes).is_dir() and not Path(scenes, SCENE_FILE).exists()
+    if gathered and len(splits := sorted({graph.split for graph in file if graph.split})) > 1:
+        raise SceneforgeError(f"{scenes}: holds the splits {', '.join(splits)}; name the scene file of one")
+    return file

@@ -31,3 +31,11 @@ def test_real_layouts_break_clevrs_rules_only_rarely(cli, test_data):
     scenes = json.loads(cli("score", "clevr", test_data / "clevr" / "layouts.json", "--json")[1])["scenes"]
     assert {fault["kind"] for scene in scenes for fault in scene["violations"]} <= {"collision", "pixels"}
     assert sum(bool(scene["violations"]) for scene in scenes) < 0.04 * len(scenes)
+
+
+def test_the_official_download_does_not_leak_val_into_what_is_learned_or_imitated(cli, tmp_path):
+    for split in ("train", "val"):
+        write_scenes(tmp_path / f"scenes/CLEVR_{split}_scenes.json", Sampler("clevr", seed=0, split=split).scenes(0, 2))
+    for command in (["learn", tmp_path], ["sample", "clevr", "-n", 4, "--like", tmp_path]):
+        status, _, said = cli(*command, "-o", tmp_path / "out")
+        assert status == 2 and "holds the splits train, val" in said
