@@ -1,3 +1,11 @@
+from .codec import Archive as Archive
+from .codec import compress as compress
+from .codec import compress_graph as compress_graph
+from .codec import compress_image as compress_image
+from .codec import decompress as decompress
+from .codec import decompress_graph as decompress_graph
+from .codec import decompress_image as decompress_image
+from .codec import open_archive as open_archive
 from .datasets.learning import learn as learn
 from .datasets.learning import score as score
 from .datasets.parsing import parse as parse
@@ -6,7 +14,14 @@ from .datasets.rendering import render as render
 from .datasets.sampling import Written as Written
 from .datasets.sampling import sample as sample
 from .datasets.stream import SceneStream as SceneStream
+from .editing.counterfactuals import RandomEdits as RandomEdits
+from .editing.history import History as History
+from .editing.history import edit_graph as edit_graph
+from .editing.images import ImageEditor as ImageEditor
+from .editing.images import edit_image as edit_image
+from .editing.runs import edit as edit
 from .errors import SceneforgeError as SceneforgeError
+from .evaluation.codec import evaluate_codec as evaluate_codec
 from .formats.gltf import export_gltf as export_gltf
 from .formats.images import read_image as read_image
 from .formats.images import write_image as write_image
