@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
 from sceneforge import nets
+from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
 from sceneforge.nets.devices import Precision, bf16_is_faster
 from sceneforge.refiner.boxes import Boxes, canvas_rows, pack_boxes, require_vocabulary
@@ -121,18 +122,21 @@ def _levels(values: Tensor) -> Image:
 def weights_file(weights: StrPath | None) -> Path:
     """The file that `--weights` means: itself, a run's export, or the shipped one."""
     path = nets.shipped_weights(KIND) if weights is None else Path(weights)
-    return path / f"{KIND}.safetensors" if path.is_dir() else path
+    path = path / f"{KIND}.safetensors" if path.is_dir() else path
+    if not path.is_file():
+        raise SceneforgeError(f"{path}: no such weights file")
+    return path
 
 
 def load_refiner(weights: StrPath | None = None, device: str | None = None) -> Refiner:
     """The shipped refiner or your own, on the best device present. It is read again only if its file has changed."""
     path = weights_file(weights)
     with _LOADING:
-        return _loaded(path.absolute(), path.stat().st_mtime_ns if path.is_file() else None, device)
+        return _loaded(path.absolute(), path.stat().st_mtime_ns, device)
 
 
 @lru_cache(maxsize=2)
-def _loaded(path: Path, _modified: int | None, device: str | None) -> Refiner:
+def _loaded(path: Path, _modified: int, device: str | None) -> Refiner:
     return Refiner(nets.load_weights(KIND, RefinerConfig, build_generator, path, device))
 
 
