@@ -16,8 +16,8 @@ from sceneforge.scene import camera
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Fused multiply-add only: the other fast-math flags would lose infinities.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+# No fast-math: with it, the last bit of a result depends on the order in which a process happened to compile.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -48,8 +48,12 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
 class _SourceCache(FunctionCache):
     """Numba's cache watches a kernel's own file only. This one also goes stale when a function that it calls does."""
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._digest = _source_digest(function.__module__)  # Now, while the files are those that were imported.
+
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return *super()._index_key(signature, codegen), _source_digest(self._py_func.__module__)
+        return *super()._index_key(signature, codegen), self._digest
 
 
 @cache

@@ -54,8 +54,14 @@ class _Emitter:
     def lanes(self, index: int, axis: int = 0) -> ir.Value:
         """Argument `index` as one LLVM vector: its component `axis` if it is a `Vec`."""
         kind, value = self.kinds[index], self.values[index]
+        if kind == _VEC:
+            while isinstance(value, ir.InsertValue):  # Look through a fresh `Vec`, so that `_add` sees its products.
+                if value.indices == [axis]:
+                    return value.value
+                value = value.aggregate
+            return self.builder.extract_value(value, axis)
         if isinstance(kind, _Simd):
-            return self.builder.extract_value(value, axis) if kind == _VEC else value
+            return value
         return self.splat(self.context.cast(self.builder, value, kind, types.float32))
 
     def address(self) -> ir.Value:
@@ -110,8 +116,18 @@ def _elementwise(
     return _define(arity, result, emit, *operators, accepts=on if operators else ())
 
 
-def _arithmetic(name: str) -> Callable[..., ir.Value]:
-    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+def _add(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    """Fuse a product into its sum here, by the source's form alone, so that no optimiser's choice changes a bit."""
+    for product, rest in ((b, a), (a, b)):
+        if getattr(product, "opname", None) == "fmul":
+            return _llvm(builder, f"fmuladd.v{WIDTH}f32", *product.operands, rest)
+    return builder.fadd(a, b)
+
+
+def _subtract(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    if getattr(b, "opname", None) == "fmul":
+        return _add(builder, a, builder.fmul(builder.fneg(b.operands[0]), b.operands[1]))
+    return _add(builder, a, builder.fneg(b))
 
 
 def _comparison(symbol: str) -> Callable[..., ir.Value]:
@@ -122,10 +138,10 @@ def _unary(name: str) -> Callable[..., ir.Value]:
     return lambda builder, a: _llvm(builder, f"{name}.v{WIDTH}f32", a)
 
 
-_elementwise(2, _arithmetic("fadd"), operator.add, operator.iadd)
-_elementwise(2, _arithmetic("fsub"), operator.sub, operator.isub)
-_elementwise(2, _arithmetic("fmul"), operator.mul, operator.imul)
-_elementwise(2, _arithmetic("fdiv"), operator.truediv, operator.itruediv)
+_elementwise(2, _add, operator.add, operator.iadd)
+_elementwise(2, _subtract, operator.sub, operator.isub)
+_elementwise(2, ir.IRBuilder.fmul, operator.mul, operator.imul)
+_elementwise(2, ir.IRBuilder.fdiv, operator.truediv, operator.itruediv)
 _elementwise(1, ir.IRBuilder.fneg, operator.neg)
 _elementwise(1, _unary("fabs"), abs)
 for _symbol, _name in {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}.items():
@@ -148,9 +164,8 @@ lane_index = _define(0, _LANES, lambda _: _FLOATS([float(i) for i in range(WIDTH
 
 
 def _dot(call: _Emitter) -> ir.Value:
-    add, multiply = _arithmetic("fadd"), _arithmetic("fmul")
-    x, y, z = (multiply(call.builder, call.lanes(0, axis), call.lanes(1, axis)) for axis in range(3))
-    return add(call.builder, add(call.builder, x, y), z)
+    x, y, z = (call.builder.fmul(call.lanes(0, axis), call.lanes(1, axis)) for axis in range(3))
+    return _add(call.builder, _add(call.builder, x, y), z)
 
 
 def _bits(call: _Emitter) -> ir.Value:

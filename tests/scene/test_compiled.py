@@ -5,7 +5,7 @@ from sceneforge.tracer import render
 def test_a_kernels_cache_goes_stale_when_a_function_that_it_calls_changes(monkeypatch):
     before = compiled._source_digest(render.__name__)
     read = compiled.Path.read_bytes
-    for name, stale in (("solids.py", True), ("lanes.py", True), ("relations.py", False)):
+    for name, stale in (("solids.py", True), ("lanes.py", True), ("maps.py", True), ("relations.py", False)):
         monkeypatch.setattr(
             compiled.Path, "read_bytes", lambda path, name=name: read(path) + b"#" * (path.name == name)
         )

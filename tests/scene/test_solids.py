@@ -55,4 +55,5 @@ def test_the_intersection_compiles_to_vector_instructions():
     rays = np.ones((3, WIDTH), np.float32)
     distances(solids_of(compose([("large red metal cube", (0, 0))]))[0], rays, rays)
     code = distances.inspect_llvm(distances.signatures[0])
-    assert code.count(f"fmul contract <{WIDTH} x float>") > 30 and f"llvm.sqrt.v{WIDTH}f32" in code
+    assert code.count(f"llvm.fmuladd.v{WIDTH}f32") > 30 and f"llvm.sqrt.v{WIDTH}f32" in code
+    assert " contract " not in code, "an optimiser that may fuse makes the bits depend on the order of compilation"
