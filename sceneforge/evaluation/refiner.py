@@ -19,7 +19,7 @@ from sceneforge.refiner.inference import Image, resized
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.tracer import ground_truth, to_srgb
 
-_SATURATED = 0.3  # Between CLEVR's ground, below 0.15, and its palest colour.
+_SATURATED = 0.3  # Between a nearly grey ground and CLEVR's palest colour.
 _CHUNK = 32
 
 
