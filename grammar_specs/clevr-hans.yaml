@@ -6,7 +6,7 @@ rules:
   scene:
     or: [class-1, class-2, class-3]
     label: class
-  class-1: {and: [large-cube, large-cylinder, others]}
+  class-1: {and: [large-cube, large-cylinder, others-1]}
   class-2: {and: [small-metal-cube, small-sphere, others]}
   class-3: {and: [large-blue-sphere, small-yellow-sphere, others]}
 
@@ -17,17 +17,27 @@ rules:
   large-blue-sphere: {object: {size: large, shape: sphere, color: blue}}
   small-yellow-sphere: {object: {size: small, shape: sphere, color: yellow}}
 
-  # The other objects are never a large cylinder, a small metal cube or a large blue sphere, so they cannot complete
-  # the pair of another class.
-  others: {repeat: item, count: [1, 8]}
-  item:
-    or: {large-item: 0.4, small-item: 0.6}
-  large-item:
+  # The other objects never complete the pair of another class, but either half of any pair can occur among them, so
+  # no single object gives the class away.
+  others-1: {or: [without-large-cylinders, without-small-spheres]}
+  others: {or: [without-large-cylinders, without-large-cubes]}
+  without-large-cylinders: {repeat: item-a, count: [1, 8]}
+  without-large-cubes: {repeat: item-b, count: [1, 8]}
+  without-small-spheres: {repeat: item-c, count: [1, 8]}
+  item-a: {or: {large-cube-or-sphere: 0.4, small-item: 0.6}}
+  item-b: {or: {large-cylinder-or-sphere: 0.4, small-item: 0.6}}
+  item-c: {or: {large-item: 0.4, small-cube-or-cylinder: 0.6}}
+
+  large-item: {object: {size: large}}
+  small-item: {object: {size: small, material: {given: shape, cube: rubber}}}
+  small-cube-or-cylinder: {object: {size: small, shape: [cube, cylinder]}}
+  large-cube-or-sphere:
     object:
       size: large
       shape: [cube, sphere]
       color: {given: shape, sphere: [gray, red, green, brown, purple, cyan, yellow]}
-  small-item:
+  large-cylinder-or-sphere:
     object:
-      size: small
-      material: {given: shape, cube: rubber}
+      size: large
+      shape: [cylinder, sphere]
+      color: {given: shape, sphere: [gray, red, green, brown, purple, cyan, yellow]}

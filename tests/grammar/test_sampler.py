@@ -194,7 +194,10 @@ def test_each_hans_scene_fits_its_own_class_only():
         ("small metal cube", "small sphere"),
         ("large blue sphere", "small yellow sphere"),
     ]
-    for scene in Sampler(load_grammar("clevr-hans"), seed=0).scenes(0, 300):
+    scenes = Sampler(load_grammar("clevr-hans"), seed=0).scenes(0, 300)
+    for phrase in (phrase for pair in pairs for phrase in pair):
+        assert len({scene.extras["class"] for scene in scenes if select(scene, phrase)}) > 1, f"{phrase} is a shortcut"
+    for scene in scenes:
         fits = [k for k, pair in enumerate(pairs) if all(select(scene, phrase) for phrase in pair)]
         assert fits == [scene.extras["class_id"]] and scene.extras["class"] == f"class-{fits[0] + 1}"
 
