@@ -13,11 +13,12 @@ from sceneforge.scene.solids import Floats
 _BLOCK = 64 * WIDTH  # So much of every row stays in the cache.
 
 
-def products(a: Floats, b: Floats) -> NDArray[np.float64]:
+def products(a: NDArray[np.floating], b: NDArray[np.floating]) -> NDArray[np.float64]:
     """The dot product of each `a[i]` with each `b[j]`, whatever the shape of these."""
     result = np.zeros((len(a), len(b)))
     if a.size and b.size:
-        _add_products(*(np.ascontiguousarray(x, np.float32).reshape(len(x), -1) for x in (a, b)), result)
+        left, right = (np.ascontiguousarray(x, np.float32).reshape(len(x), -1) for x in (a, b))
+        _add_products(left, right, result)
     return result
 
 

@@ -37,7 +37,7 @@ class View:
 
     def variance(self, edge_error: float) -> Floats:
         """The squared error to expect of each pixel, if edges are off by this share of the image's gradient."""
-        return self._contrast * np.float32(edge_error**2) + np.float32(_FLAT_ERROR**2)
+        return np.asarray(self._contrast * edge_error**2 + _FLAT_ERROR**2, np.float32)
 
     def framed(self, graph: ParseGraph) -> ParseGraph:
         return replace(graph, camera=graph.camera.resized(self.size))
