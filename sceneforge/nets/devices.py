@@ -1,5 +1,7 @@
 """Where a network runs, and in which precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, TypeVar
 
 import torch
@@ -35,6 +37,20 @@ def autocast(device: torch.device, precision: Precision = "auto") -> torch.autoc
     """A context in which convolutions and matrix products run in bfloat16, by default only where that is faster."""
     enabled = bf16_is_faster(device) if precision == "auto" else precision == "bf16"
     return torch.autocast(device.type if enabled else "cpu", torch.bfloat16, enabled=enabled)
+
+
+@contextmanager
+def torch_threads(count: int | None) -> Iterator[None]:
+    """Use `count` threads: a caller with a thread on each core must not have torch start as many again in each."""
+    before = torch.get_num_threads()
+    if count is None or count == before:  # Setting it empties torch's cache of convolution kernels.
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def place(network: Network, device: torch.device) -> Network:

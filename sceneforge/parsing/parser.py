@@ -11,6 +11,7 @@ from sceneforge import nets
 from sceneforge.errors import SceneforgeError
 from sceneforge.grammar import Grammar, load_grammar, parse_grammar, rederive
 from sceneforge.jobs import fingerprint
+from sceneforge.nets.devices import torch_threads
 from sceneforge.parsing.detections import Detection, locate
 from sceneforge.parsing.fitting import Parse, fit_scene, score_scene
 from sceneforge.parsing.frames import Image, checked, resized, working_size
@@ -58,13 +59,9 @@ class Parser:
         camera = self.network.world.camera
         scaled = [resized(image, working_size(camera, image.shape[1::-1])) for image in map(checked, images)]
         slim = self.network.config.architecture.encoder == "slim"  # Too quick for threads, which stall a busy machine.
-        before = torch.get_num_threads()
-        torch.set_num_threads(1 if slim else threads or before)
-        try:
+        with torch_threads(1 if slim else threads):
             boxes, scores, said = self.network([torch.tensor(image, device=self.device) for image in scaled])
             return self._detections(boxes, scores, said, scaled[0].shape[1])
-        finally:
-            torch.set_num_threads(before)
 
     def _detections(
         self, boxes: list[torch.Tensor], scores: list[torch.Tensor], said: Description, width: int

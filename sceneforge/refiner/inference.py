@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from torch import Tensor
 from sceneforge import nets
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
-from sceneforge.nets.devices import Precision, bf16_is_faster
+from sceneforge.nets.devices import Precision, bf16_is_faster, torch_threads
 from sceneforge.refiner.boxes import Boxes, canvas_rows, pack_boxes, require_vocabulary
 from sceneforge.refiner.config import KIND, RefinerConfig
 from sceneforge.refiner.projector import EMBEDDING, Projector, owners
@@ -59,7 +59,7 @@ class Refiner:
         """One (H, W, 3) sRGB image for each scene, at its camera's size. `threads` defaults to torch's setting."""
         self.check(graphs := list(graphs))
         images: dict[int, Image] = {}
-        with _threads(threads):
+        with torch_threads(threads):
             for canvas, batch in self._batches(graphs):
                 images.update(zip(batch, self._draw([graphs[index] for index in batch], canvas), strict=True))
         return [resized(images[index], graph.camera.size) for index, graph in enumerate(graphs)]
@@ -94,20 +94,6 @@ class Refiner:
     def _draw(self, graphs: Sequence[ParseGraph], canvas: tuple[int, int]) -> Image:
         with self._turn, nets.autocast(self.device, self.precision):
             return _levels(self._generator(self._boxes(graphs, canvas), canvas).permute(0, 2, 3, 1))
-
-
-@contextmanager
-def _threads(count: int | None) -> Iterator[None]:
-    """Callers that run a thread on each core already must not have torch start as many again in each."""
-    before = torch.get_num_threads()
-    if count is None or count == before:  # Setting it empties torch's cache of convolution kernels.
-        yield
-        return
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _painted(values: NDArray[Any], boxes: Boxes, size: tuple[int, int]) -> NDArray[Any]:

@@ -146,9 +146,10 @@ class SceneView:
         return opened.image(graph) if view == "trace" else self._learned(graph, view)
 
     def _learned(self, graph: ParseGraph, view: View) -> Pixels:
-        from sceneforge.refiner.inference import _threads, instance_map_picture
+        from sceneforge.nets.devices import torch_threads
+        from sceneforge.refiner.inference import instance_map_picture
 
-        with _threads(1):  # More threads would wait for the core on which the browser draws.
+        with torch_threads(1):  # More threads would wait for the core on which the browser draws.
             return self._networks.refiner([graph])[0] if view == "refiner" else instance_map_picture(graph)
 
     def _command(self, work: Scene, opened: openings.Opened) -> str:
