@@ -17,6 +17,7 @@ from sceneforge.parsing.fitting import Parse, fit_scene, score_scene
 from sceneforge.parsing.frames import Image, checked, resized, working_size
 from sceneforge.parsing.network import KIND, Description, ParserConfig, ParserNet
 from sceneforge.parsing.world import World
+from sceneforge.scene.footprints import supports
 from sceneforge.scene.vocabulary import ATTRIBUTES
 
 _FITTED_ERROR, _FAST_ERROR = 0.015, 0.06  # The standard deviation of a coordinate, for the grammar's inference.
@@ -99,7 +100,24 @@ class Parser:
             result = score_scene(image, graph, detections)
         else:
             result = fit_scene(image, graph, detections=detections, nominal=nominal, threads=threads)
+        result = _numbered(result)
         return replace(result, graph=rederive(self.grammar, result.graph, _FAST_ERROR if fast else _FITTED_ERROR))
+
+
+def _numbered(result: Parse) -> Parse:
+    """Ids from left to right and up each stack. The detector's order changes with an image's size and encoding."""
+    graph, below = result.graph, supports(result.graph)
+
+    def place(number: int) -> tuple[float, float]:
+        height = graph.objects[number].position[2]
+        while number in below:
+            number = below[number]
+        return float(graph.camera.project(graph.objects[number].position)[0]), height
+
+    order = sorted(range(len(graph.objects)), key=place)
+    objects = tuple(replace(graph.objects[old], id=new) for new, old in enumerate(order))
+    confidences = tuple(result.confidences[old] for old in order)
+    return replace(result, graph=replace(graph, objects=objects), confidences=confidences)
 
 
 def weights_fingerprint(weights: Path | str | None) -> str:

@@ -13,6 +13,8 @@ from sceneforge.parsing import Parser, parse_image
 from sceneforge.scene.graph import Relation
 from sceneforge.tracer import trace
 
+IDS = list(enumerate(["red", "cyan", "green", "blue", "yellow"]))  # From left to right, and up the stack.
+
 
 def worst_error(graph, truth):
     assert sorted(item.label for item in graph.objects) == sorted(item.label for item in truth.objects)
@@ -27,12 +29,14 @@ def test_a_stacked_and_half_hidden_scene_comes_back(scene, image):
     assert worst_error(result.graph, scene) < 0.03 and result.explained and min(result.confidences) > 0.8
     ids = {item.color: item.id for item in result.graph.objects}
     assert result.graph.relations == (Relation("on", ids["cyan"], ids["red"]),)
+    assert [(item.id, item.color) for item in result.graph.objects] == IDS
 
 
 @pytest.mark.parametrize("size", [(480, 320), (320, 240), (961, 640)])
 def test_fast_reads_any_size(scene, size):
     result = parse_image(trace(replace(scene, camera=scene.camera.resized(size))), fast=True)
     assert worst_error(result.graph, scene) < 0.4 and result.explained and result.graph.camera.size == size
+    assert [(item.id, item.color) for item in result.graph.objects] == IDS
 
 
 def test_nothing_is_found_in_an_empty_scene(scene):
