@@ -17,6 +17,7 @@ from sceneforge.files import StrPath, write_parts
 from sceneforge.scene.values import MAX_IMAGE_SIDE
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
+PAIR_MAPS = ("edited", "changed")  # The masks that a pair has besides those of its objects.
 _PILLOW_FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "TIFF", "GIF", "PPM")
 _PNG_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}  # By the number of channels.
 _PNG_UP_FILTER = 2
@@ -96,7 +97,7 @@ def write_image(path: StrPath, pixels: NDArray[Any]) -> None:
 def find_images(paths: StrPath | Iterable[StrPath]) -> list[Path]:
     """The files named, and the images at any depth in the folders named, sorted within each folder, each once.
 
-    Hidden files are left out, and so is a `masks` folder that lies beside an `images` folder.
+    Hidden files are left out, and so are a data set's folders of masks, which lie beside an `images` folder.
     """
     found: dict[str, Path] = {}
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
@@ -113,7 +114,7 @@ def find_images(paths: StrPath | Iterable[StrPath]) -> list[Path]:
 def _images_below(root: Path) -> list[Path]:
     images = []
     for folder, folders, names in os.walk(root):
-        labels = ("masks",) if "images" in folders else ()
+        labels = ("masks", *(PAIR_MAPS if "masks" in folders else ())) if "images" in folders else ()
         folders[:] = [name for name in folders if not name.startswith(".") and name not in labels]
         images += [Path(folder, n) for n in names if n.lower().endswith(IMAGE_SUFFIXES) and not n.startswith(".")]
     return sorted(images)

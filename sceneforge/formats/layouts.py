@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from sceneforge.files import STATE_FOLDER, stem_of, write_parts
 from sceneforge.formats.coco import Categories, coco_annotations, coco_file_parts, coco_image
-from sceneforge.formats.images import encode_image, encode_png
+from sceneforge.formats.images import PAIR_MAPS, encode_image, encode_png
 from sceneforge.formats.scene_writer import encode_json, encode_scene, scene_file_parts
 from sceneforge.formats.shards import pack_shard, sample_ends, tar_members
 from sceneforge.scene.graph import ParseGraph
@@ -25,7 +25,6 @@ from sceneforge.scene.vocabulary import ATTRIBUTES
 
 SCENE_FILE = "scenes.json"
 AFTER = "after"  # The folder, or the start of the keys, of a pair's second half.
-PAIR_MAPS = ("edited", "changed")
 
 Records = Callable[[], Iterator[bytes]]
 

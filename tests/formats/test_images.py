@@ -67,7 +67,8 @@ def test_bad_images_are_named(tmp_path, content, message):
 
 def test_finding_images(tmp_path):
     wanted = [tmp_path / "images/a é.PNG", tmp_path / "images/deep/b.WebP"]
-    for path in [*wanted, tmp_path / "masks/a.png", tmp_path / "images/._a.png"]:
+    masks = [tmp_path / name / "a.png" for name in ("masks", "edited", "changed")]
+    for path in [*wanted, *masks, tmp_path / "images/._a.png"]:
         write_image(path, PICTURE)
     assert find_images([tmp_path, wanted[0]]) == wanted
     assert all(np.array_equal(read_image(path), PICTURE) for path in wanted)
