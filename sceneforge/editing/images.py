@@ -1,5 +1,6 @@
 """Editing an image in memory: parse it once, then pay one render for each edit."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -52,10 +53,14 @@ class ImageEditor:
                 )
             self.graph, self._compositor = parse.graph, Compositor(image, parse.graph, threads)
             return
+        if graph.extras.get("explained") is False:
+            raise Unexplained("its scene is a parse that does not explain it; for a photograph, use `sceneforge paint`")
         graph = replace(graph, camera=graph.camera.resized((image.shape[1], image.shape[0])))
         compositor = Compositor(image, graph, threads)
-        if not graph.lights and graph.look.lamps and _fit_db(compositor) < _SAME_LAMPS_DB:
-            graph = replace(graph, lights=parsing.fit_scene(image, graph, search=False, threads=threads).graph.lights)
+        rough = _is_fast_parse(graph)
+        if rough or (not graph.lights and graph.look.lamps and _fit_db(compositor) < _SAME_LAMPS_DB):
+            fitted = parsing.fit_scene(image, graph, search=False, threads=threads).graph
+            graph = replace(_posed(graph, fitted) if rough else graph, lights=fitted.lights)
             compositor = Compositor(image, graph, threads)
         if (fit_db := _fit_db(compositor)) < EXPLAINED_DB:
             raise Unexplained(
@@ -69,6 +74,19 @@ class ImageEditor:
         if edited.camera.size != self.graph.camera.size:
             raise SceneforgeError(f"the edited scene's image size must stay {self.graph.camera.size}")
         return self._compositor.composite(edited)
+
+
+def _is_fast_parse(graph: ParseGraph) -> bool:
+    """Such a parse has the nominal lamps and rough poses, which would leave ghosts."""
+    lamps = graph.look.lamps
+    return "fit_db" in graph.extras and all(math.dist(at, lamps[k].position) < 1e-4 for k, at in graph.lights.items())
+
+
+def _posed(graph: ParseGraph, fitted: ParseGraph) -> ParseGraph:
+    """The graph with its own ids and keys, and the camera and poses of `fitted`."""
+    pairs = zip(graph.objects, fitted.objects, strict=True)
+    objects = tuple(replace(item, position=found.position, yaw_rad=found.yaw_rad) for item, found in pairs)
+    return replace(graph, objects=objects, camera=fitted.camera)
 
 
 def _fit_db(compositor: Compositor) -> float:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 from scipy.ndimage import maximum_filter
 
 from sceneforge import compose, ground_truth, radiance, read_image, to_srgb, trace
+from sceneforge.datasets.parsing import annotated
 from sceneforge.editing.history import edit_graph
 from sceneforge.editing.images import ImageEditor, Unexplained, edit_image
 from sceneforge.formats import read_labelled_images
@@ -66,6 +67,20 @@ def test_a_photograph_is_refused():
     for graph in (None, SCENE):
         with pytest.raises(Unexplained, match="sceneforge paint"):
             ImageEditor(stripes, graph)
+
+
+def test_a_fast_parse_is_fitted_before_it_is_edited():
+    true = edit_graph(SCENE, "jitter camera by 0.4,0.4,0; move key lamp by 0.5,0,0.5")
+    rough = annotated(parse_image(image := trace(true), fast=True))
+    editor = ImageEditor(image, rough, threads=1)
+    assert [(o.id, o.label) for o in editor.graph.objects] == [(o.id, o.label) for o in rough.objects]
+    assert psnr(trace(editor.graph), image) > 45
+    assert psnr(editor.render(edit_graph(editor.graph, "remove cube")), trace(edit_graph(true, "remove cube"))) > 50
+
+
+def test_a_parse_that_was_not_explained_is_refused():
+    with pytest.raises(Unexplained, match="does not explain"):
+        ImageEditor(trace(SCENE), replace(SCENE, extras={"explained": False}))
 
 
 def test_a_real_image_parses_as_the_edit_intends(test_data):
