@@ -13,6 +13,7 @@ from sceneforge.files import StrPath, refuse_existing, write_parts
 from sceneforge.formats import encode_scene, find_images, read_image
 from sceneforge.formats.images import IMAGE_SUFFIXES
 from sceneforge.formats.names import distinct_names
+from sceneforge.formats.scene_reader import require_scene_name
 from sceneforge.formats.scene_writer import file_info, scene_file_parts
 from sceneforge.grammar import Grammar, load_grammar
 from sceneforge.jobs import Compute, file_job, fingerprint
@@ -107,6 +108,7 @@ def parse(
     refuse_existing(output := Path(output), overwrite)
     if output.suffix.lower() in IMAGE_SUFFIXES:
         raise SceneforgeError(f"{output}: parse writes a scene file, so give a name such as scenes.json")
+    require_scene_name(output, "parse")
     paths, cores = find_images(images), Compute(workers, scheduler).cores
     grammar = None if grammar is None else load_grammar(grammar)
     weights = None if weights is None else Path(weights).absolute()

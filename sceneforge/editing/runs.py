@@ -25,7 +25,7 @@ from sceneforge.formats.coco import Categories
 from sceneforge.formats.images import IMAGE_SUFFIXES
 from sceneforge.formats.layouts import SCENE_FILE, ClevrLayout, Records, Sample
 from sceneforge.formats.names import named_scenes
-from sceneforge.formats.scene_reader import SCENE_SUFFIXES
+from sceneforge.formats.scene_reader import SCENE_SUFFIXES, require_scene_name
 from sceneforge.formats.scene_writer import encode_json, file_info, scene_file_parts
 from sceneforge.grammar import Grammar, load_grammar
 from sceneforge.jobs import Compute, Job, file_job, fingerprint, folder_job
@@ -137,6 +137,7 @@ def edit(
     output, lines = Path(output), (read_script(script) if script is not None else []) + as_lines(steps)
     if not lines:
         raise SceneforgeError(f"{script}: holds no step" if script else 'give a step, such as -e "remove red cube"')
+    require_scene_name(output, "edit")
     to_image, to_scenes = output.suffix.lower() in IMAGE_SUFFIXES, output.suffix.lower() in SCENE_SUFFIXES
     if to_image or to_scenes:
         refuse_existing(output, overwrite)

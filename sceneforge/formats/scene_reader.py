@@ -13,6 +13,7 @@ from msgspec.structs import force_setattr
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
+from sceneforge.formats.images import IMAGE_SUFFIXES
 from sceneforge.formats.scene_decoder import SceneDecoder, convert, known_case
 from sceneforge.formats.scene_writer import FORMAT_VERSION, encode_json
 from sceneforge.scene.collector import collector_paused
@@ -23,6 +24,7 @@ from sceneforge.scene.values import MAX_IMAGE_SIDE
 from sceneforge.scene.vocabulary import Vocabulary
 
 SCENE_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_COMPRESSED = ".sfg"
 _Scene = TypeVar("_Scene")
 _TOP_KEYS = frozenset(("info", "scenes", "objects"))
 
@@ -102,7 +104,17 @@ def pick_scene(scenes: Sequence[_Scene], index: int) -> _Scene:
     return scenes[index]
 
 
+def require_scene_name(path: Path, command: str) -> None:
+    """Refuse to write scenes under a name that promises a compressed file."""
+    if path.suffix.lower() == _COMPRESSED:
+        raise SceneforgeError(f"{path}: {command} writes no .sfg file; give a .json name, and then run compress")
+
+
 def _read(file: Path) -> bytes:
+    if file.suffix.lower() == _COMPRESSED:
+        raise SceneforgeError(f"{file}: is compressed; first run `sceneforge decompress` with -o scenes.json")
+    if file.suffix.lower() in IMAGE_SUFFIXES:
+        raise SceneforgeError(f"{file}: is an image, where scenes are needed; `sceneforge parse` finds its scene")
     try:
         return file.read_bytes()
     except OSError as error:

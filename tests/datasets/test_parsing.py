@@ -41,6 +41,7 @@ def test_mistakes_write_nothing(data, cli):
     broken.write_bytes(b"")
     assert "already exists" in cli("parse", data / "images", "-o", data / "scenes.json")[2]
     assert "writes a scene file" in cli("parse", data / "images", "-o", data / "out.png")[2]
+    assert "then run compress" in cli("parse", data / "images", "-o", data / "out.sfg")[2]
     assert "is not an image" in cli("parse", broken, "-o", data / "out.json")[2]
     assert (data / "scenes.json").read_bytes() == before
     assert sorted(path.name for path in data.iterdir()) == ["broken.png", "images", "scenes.json"]

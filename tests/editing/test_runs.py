@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
-from sceneforge import SceneforgeError, generate, read_image, read_scenes, show, trace, write_image
+from sceneforge import SceneforgeError, compress_graph, generate, read_image, read_scenes, show, trace, write_image
 from sceneforge.editing import runs
 from sceneforge.editing.history import edit_graph
 from sceneforge.editing.runs import edit
@@ -108,6 +108,15 @@ def test_the_input_is_never_written_over(data, tmp_path, cli):
     assert "already exists" in cli("edit", copy, "-e", "remove #0", "-o", copy / "scenes.json")[2]
     assert "--index" in cli("edit", copy, "-e", "remove #0", "-o", tmp_path / "one.png")[2]
     assert contents(copy) == contents(data)
+
+
+def test_a_file_of_another_kind_is_pointed_to_its_command(data, tmp_path, cli):
+    (packed := tmp_path / "a.sfg").write_bytes(compress_graph(read_scenes(data)[0]))
+    assert "sceneforge decompress" in cli("edit", packed, "-e", "remove #0", "-o", tmp_path / "a.png")[2]
+    assert "then run compress" in cli("edit", data, "-e", "remove #0", "-o", tmp_path / "b.sfg")[2]
+    image = next((data / "images").iterdir())
+    assert "sceneforge parse" in cli("edit", image, "--pairs", "color", "-o", tmp_path / "pairs")[2]
+    assert list(tmp_path.iterdir()) == [packed]
 
 
 def test_one_scene_becomes_its_render(data, tmp_path, cli):
