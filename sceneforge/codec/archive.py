@@ -93,6 +93,8 @@ def require_drawable(size: tuple[int, int] | None, engine: str, quality: str, we
         raise unknown("engine", engine, ENGINES)
     if quality not in QUALITIES:
         raise unknown("quality", quality, QUALITIES)
+    if engine == "refiner" and quality != "default":
+        raise SceneforgeError(f"--quality {quality} is for the tracer; the refiner has one quality")
     if weights is not None and engine != "refiner":
         raise SceneforgeError("--weights are the refiner's; add --engine refiner")
     if size and not (len(size) == 2 and all(isinstance(side, int) and 1 <= side <= MAX_IMAGE_SIDE for side in size)):
