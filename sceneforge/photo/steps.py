@@ -83,7 +83,7 @@ def parse_step(text: str, origin: str = "") -> Step:
 
 
 def parse_steps(steps: str | Step | Iterable[str | Step], name: str | None = None) -> list[Step]:
-    """Steps from values or from text with one on each line, where `#` starts a comment. `name` is the text's file."""
+    """Steps from values or text, in which a line break or `;` ends one and `#` starts a comment. `name` is its file."""
     parsed: list[Step] = []
     for item in [steps] if isinstance(steps, str | Step) else steps:
         if isinstance(item, Step):
@@ -91,7 +91,7 @@ def parse_steps(steps: str | Step | Iterable[str | Step], name: str | None = Non
             continue
         for number, line in enumerate(item.splitlines(), 1):
             # The first alternative keeps the hash of a hexadecimal colour.
-            if text := re.sub(r"(?i)(colou?r\s+#)|#.*", r"\1", line).strip():
+            for text in filter(str.strip, re.sub(r"(?i)(colou?r\s+#)|#.*", r"\1", line).split(";")):
                 parsed.append(parse_step(text, f"{name}, line {number}: " if name else ""))
     return parsed
 

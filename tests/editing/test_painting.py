@@ -25,10 +25,16 @@ def test_a_script_and_steps_run_in_order_and_give_the_new_labels(folder, cli):
     assert (labels[33, 20], labels[33, 65]) == (3, 8)
 
 
+def test_a_photo_is_segmented_without_a_step_or_a_copy(folder, cli):
+    assert cli("paint", "in.png", "--labels-output", "new.png")[0] == 0
+    assert np.array_equal(Image.open("new.png"), Painter.load().segment(read_image("in.png")))
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["-o", "out.png"], "nothing to do"),
+        (["--step", "remove 1,1,9,9", "--labels-output", "new.png"], "give -o"),
         (["-o", "map.png", "-e", "remove 1,1,9,9"], "map.png: already exists"),
         (["-o", "out.png", "-e", "remove 1,1,9,9", "-e", "add tram 1,1,9,9"], "unknown object class 'tram'"),
         (["-o", "out.png", "-e", "remove 1,1,9,99"], "which is 90x60"),

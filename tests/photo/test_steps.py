@@ -36,6 +36,7 @@ def test_spellings_of_one_step(text):
 def test_a_script_keeps_its_order_and_names_the_line_of_a_mistake():
     script = "# tidy up\r\nremove 10,20,30,40\r\n\r\nmove 10,20,30,40 to 10,20,30,41 # down\r\n"
     assert parse_steps(script) == [Remove(BOX), Move(BOX, Box(10, 20, 30, 41))]
+    assert parse_steps("remove 10,20,30,40; move 10,20,30,40 to 10,20,30,41; # so; on") == parse_steps(script)
     with pytest.raises(SceneforgeError, match=r"edit\.txt, line 5: .*did you mean 'remove'"):
         parse_steps(script + "remov 1,2,3,4", "edit.txt")
 

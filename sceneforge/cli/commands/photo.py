@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from sceneforge.cli.app import Device, Output, Overwrite, Quiet, app, evaluate, train
+from sceneforge.errors import SceneforgeError
 
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="CamVid, Cityscapes, ADE20K or a generated data set.")]
 Split = Annotated[str, typer.Option(help="The data set's split; `fit` and `held-out` divide `train`.")]
@@ -16,10 +17,10 @@ Weights = Annotated[list[Path] | None, typer.Option(help="Files or run folders t
 @app.command()
 def paint(
     photo: Annotated[Path, typer.Argument(metavar="PHOTO")],
-    output: Output,
+    output: Annotated[Path | None, typer.Option("-o", "--output", help="Where to write the new photo.")] = None,
     steps: Annotated[
         list[str] | None,
-        typer.Option("-e", "--edit", help="'add CLASS X0,Y0,X1,Y1 color R,G,B', 'remove BOX' or 'move BOX to BOX'."),
+        typer.Option("-e", "--step", help="'add CLASS X0,Y0,X1,Y1 color R,G,B', 'remove BOX' or 'move BOX to BOX'."),
     ] = None,
     script: Annotated[Path | None, typer.Option(help="A file with one step on each line.")] = None,
     labels: Annotated[Path | None, typer.Option(help="The photo's label map. Default: the segmenter's.")] = None,
@@ -32,6 +33,8 @@ def paint(
 ) -> None:
     """Add, remove and move objects in a photograph by their boxes."""
     options = {**locals(), "steps": steps or ()}
+    if output is None and (steps or script or like or labels_output is None):
+        raise SceneforgeError("give -o OUTPUT; only --labels-output without a step goes without it")
     from sceneforge.editing import painting
 
     result = painting.paint(**options)
