@@ -56,7 +56,9 @@ class LayoutGenerator(nn.Module):
     def outline(self, labels: Pixels, box: Box, label: int) -> Mask:
         """Equation 3 for an addition: the pixels of `box` that a new object of this class covers."""
         window = Window.around(box, labels.shape, self.config.body.framing)
-        logits = infer(self, layout_inputs(window, window.cut(labels), label))[0][0, 0].cpu().numpy()
+        inputs = layout_inputs(window, window.cut(labels), label)
+        mirrored = inputs | {key: inputs[key][:, ::-1].copy() for key in ("labels", "box")}
+        logits = (infer(self, inputs)[0] + infer(self, mirrored)[0].flip(3))[0, 0].cpu().numpy()
         inside = window.grow(logits)[window.local(box)]
         # Where the network sees no room for the object, it still gets its likeliest third of the box.
         return inside >= min(0, np.quantile(inside[:: 1 + box.height // 64, :: 1 + box.width // 64], 2 / 3))

@@ -77,11 +77,11 @@ _PAPER_FRAMING = Framing(256, 2.5, aligned=False)
 LAYOUT_PRESETS = {
     "slim": LayoutRecipe(
         Body(Framing(64, 1.6), (24, 40, 64, 96), blocks=2, decoder_blocks=0),
-        Schedule(steps=2000, batch_size=16, warmup_steps=30, decay_fraction=0.7, ema_decay=0.99),
-        Adversary(width=16, layers=4, scales=1, norm="none", start=1600, weight=0.3, feature_weight=0),
-        rate=3e-3,
+        Schedule(steps=4500, batch_size=16, warmup_steps=30, decay_fraction=0.8, ema_decay=0.995),
+        Adversary(width=16, layers=4, scales=1, norm="none", start=4300, weight=0.1, feature_weight=0),
+        rate=2e-3,
         betas=(0.9, 0.99),
-        context_weight=4.0,
+        context_weight=2.0,
     ),
     "paper": LayoutRecipe(
         Body(_PAPER_FRAMING, (64, 128, 256, 512), blocks=2, decoder_blocks=0, stride=1, norm="instance"),

@@ -81,10 +81,11 @@ def test_the_segmenter_labels_a_bare_photo(painter, street):
 
 
 def test_an_added_car_is_seen_and_then_removed(painter, street):
-    added = painter.paint(street[0], Add("car", FREE))
-    removed = painter.paint(added.photo, Remove(FREE), added.labels)
-    assert (painter.segment(added.photo)[FREE.slices] == CAR).mean() > 0.5
-    assert (painter.segment(removed.photo)[FREE.slices] == CAR).mean() < 0.05
+    box = Box(170, 190, 290, 285)  # A car's size at this distance.
+    added = painter.paint(street[0], Add("car", box))
+    removed = painter.paint(added.photo, Remove(box), added.labels)
+    assert (painter.segment(added.photo)[box.slices] == CAR).mean() > 0.5
+    assert (painter.segment(removed.photo)[box.slices] == CAR).mean() < 0.05
 
 
 def test_an_object_takes_the_colour_asked_for_and_keeps_it_when_moved(painter, street):
