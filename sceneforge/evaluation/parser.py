@@ -72,7 +72,7 @@ def evaluate_parser(
 
     if n is not None and n < 1:
         raise SceneforgeError(f"-n must be at least 1, not {n}")
-    truths = {each.path: each.graph for each in read_labelled_images(data, split)[:n]}
+    truths = {each.path: each.graph for each in read_labelled_images(data, split, held_out=True)[:n]}
     with TemporaryDirectory() as folder:
         done = parse(
             truths,

@@ -57,7 +57,7 @@ def evaluate_refiner(
     """Refine the first `n` scenes of a data set, or all, and compare with its images."""
     if n is not None and n < 1:
         raise SceneforgeError(f"-n must be at least 1, not {n}")
-    labelled, refiner = read_labelled_images(data, split)[:n], load_refiner(weights, device)
+    labelled, refiner = read_labelled_images(data, split, held_out=True)[:n], load_refiner(weights, device)
     scores: list[list[float]] = [[], [], [], [], []]
     whole, structure, inside, agreement, yardstick = scores
     with progress_bar(len(labelled), "image", show=progress) as advance:

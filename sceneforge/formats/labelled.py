@@ -1,5 +1,6 @@
 """Folders of images with their scenes: our data sets, and the official CLEVR download."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from msgspec import Struct
@@ -18,19 +19,19 @@ class LabelledImage(Struct, frozen=True):
     graph: ParseGraph
 
 
-def read_labelled_images(source: StrPath, split: str | None = None) -> list[LabelledImage]:
+def read_labelled_images(source: StrPath, split: str | None = None, *, held_out: bool = False) -> list[LabelledImage]:
     """Pair each scene with its image, in the scenes' order. Scenes whose image is absent are left out.
 
     `source` is a folder with `scenes.json` and `images/`, the official download (`scenes/CLEVR_SPLIT_scenes.json`
     and `images/SPLIT/`), the official generator's output folder, or the scene file in one of these. Where there
-    are several splits, `split` picks one, by default `train`; splits are never mixed.
+    are several splits, `split` picks one, by default `train` or, if `held_out`, `val` or else `test`.
     """
     source = Path(source)
     if not source.exists():
         raise SceneforgeError(f"{source}: no such file or folder")
     if (source / "CLEVR_v1.0").is_dir():
         source /= "CLEVR_v1.0"
-    scenes = _choose_split(source, split) if source.is_dir() else source
+    scenes = _choose_split(source, split, ("val", "test") if held_out else ("train",)) if source.is_dir() else source
     graphs, folder = read_scenes(scenes).scenes, images_folder(scenes)
     if split is not None and (splits := {graph.split for graph in graphs if graph.split}):
         if split not in splits:
@@ -49,6 +50,18 @@ def read_labelled_images(source: StrPath, split: str | None = None) -> list[Labe
     if not pairs:
         raise SceneforgeError(f"{scenes}: no scene's image_filename names an image in {folder}")
     return pairs
+
+
+def is_data_set(source: StrPath, grammars: Collection[str]) -> bool:
+    """Whether a training source is labelled images, and not a grammar's file or one of the names `grammars`."""
+    path = Path(source)
+    if isinstance(source, str) and source.lower() in grammars:
+        if any(path.glob("images")) or any(path.glob("*/images")):
+            raise SceneforgeError(
+                f"{source}: names a grammar and a folder; write ./{source} for the folder, or rename it for the grammar"
+            )
+        return False
+    return path.is_dir() or path.suffix.lower() in SCENE_SUFFIXES
 
 
 def images_folder(scenes: Path) -> Path:
@@ -72,7 +85,7 @@ def image_of(graph: ParseGraph, folder: Path) -> Path | None:
     return next((place for place in places if place.is_file()), None)
 
 
-def _choose_split(root: Path, split: str | None) -> Path:
+def _choose_split(root: Path, split: str | None, usual: tuple[str, ...]) -> Path:
     if (root / "scenes.json").is_file():
         return root / "scenes.json"
     splits = {file.name.split("_")[-2]: file for file in sorted(root.glob("scenes/*_*_scenes.json"))}
@@ -81,9 +94,9 @@ def _choose_split(root: Path, split: str | None) -> Path:
         return root
     if split is None and len(splits) == 1:
         return next(iter(splits.values()))
-    if split is None and not any(name.startswith("train") for name in splits):
+    split = split or next((name for start in usual for name in splits if name.startswith(start)), None)
+    if split is None:
         raise SceneforgeError(f"{root}: holds several data sets ({', '.join(splits)}); name one of them")
-    split = split or next(name for name in splits if name.startswith("train"))
     if split not in splits:
         raise SceneforgeError(f"{root}: {unknown('split', split, splits)}")
     return splits[split]

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from sceneforge import nets
 from sceneforge.errors import SceneforgeError
 from sceneforge.formats import LabelledImage, read_labelled_images
-from sceneforge.grammar import Grammar, Sampler, load_grammar
+from sceneforge.formats.labelled import is_data_set
+from sceneforge.grammar import Grammar, Sampler, bundled_grammars, load_grammar
 from sceneforge.jobs import fingerprint
 from sceneforge.parsing.examples import Examples
 from sceneforge.parsing.network import KIND, Architecture, ParserConfig, ParserNet
@@ -80,7 +81,7 @@ def train_parser(
     recipe = nets.resolve_preset(PRESETS, preset, overrides)
     schedule, text = recipe.schedule, None
     given: Sequence[ParseGraph | LabelledImage]
-    if not isinstance(source, Grammar) and _is_data_set(Path(source)):
+    if not isinstance(source, Grammar) and is_data_set(source, bundled_grammars()):
         given = read_labelled_images(source, split)
         scenes = [each.graph for each in given]
         world, identity = _world_of(scenes, source), fingerprint(each.path for each in given)
@@ -101,10 +102,6 @@ def train_parser(
     examples = Examples(world, round(max(places), 1), given, recipe.free_share)
     settings = {"rate": recipe.rate, "free_share": recipe.free_share, "source": identity, "start": start and str(start)}
     return nets.train(task, examples, schedule, output, settings=settings, device=device)
-
-
-def _is_data_set(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in (".json", ".jsonl")
 
 
 def _world_of(scenes: Sequence[ParseGraph], source: object) -> World:

@@ -12,7 +12,7 @@ from torch import Tensor
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
 from sceneforge.formats import read_image, read_labelled_images
-from sceneforge.formats.scene_reader import SCENE_SUFFIXES
+from sceneforge.formats.labelled import is_data_set
 from sceneforge.formats.scene_writer import encode_json
 from sceneforge.grammar import Grammar, Sampler, bundled_grammars, load_grammar
 from sceneforge.jobs import fingerprint
@@ -40,7 +40,7 @@ class Examples:
     def __init__(self, source: StrPath | Grammar, count: int, seed: int, split: str | None = None) -> None:
         """A grammar gives `count` scenes; a folder gives all that its `split` has."""
         self._paths: list[Path] = []
-        if isinstance(source, Grammar) or not _is_data_set(source):
+        if isinstance(source, Grammar) or not is_data_set(source, bundled_grammars()):
             grammar = load_grammar(source if isinstance(source, Grammar | str) else Path(source))
             self.graphs = Sampler(grammar, seed=seed, split=split or "refiner").scenes(0, count)
         else:
@@ -80,12 +80,6 @@ class Examples:
         if pixels.nbytes <= self._room:
             self._cache[index, size], self._room = pixels, self._room - pixels.nbytes
         return pixels
-
-
-def _is_data_set(source: StrPath) -> bool:
-    if isinstance(source, str) and source.lower() in bundled_grammars():
-        return False
-    return Path(source).is_dir() or Path(source).suffix.lower() in SCENE_SUFFIXES
 
 
 def require_same_view(path: Path, image: NDArray[np.uint8], graph: ParseGraph) -> None:

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pytest
 from msgspec.structs import replace
 
 from sceneforge.evaluation.refiner import evaluate_refiner, mask_overlaps
@@ -30,6 +31,17 @@ def test_the_command_measures_against_the_folders_images(cli, tmp_path):
     status, out, _ = cli("evaluate", "refiner", tmp_path, "--json")
     assert status == 0 and abs(json.loads(out)["psnr_db"] - 20 * np.log10(255)) < 0.5
     assert cli("evaluate", "refiner", tmp_path, "-n", 0)[0] == 2
+
+
+@pytest.mark.parametrize("model", [["refiner"], ["parser", "--fast"]])
+def test_evaluation_does_not_default_to_the_training_split(cli, tmp_path, model):
+    for split, count in (("train", 1), ("val", 2)):
+        scenes = [replace(SCENE, image_filename=f"{k}.png", split=split) for k in range(count)]
+        write_scenes(tmp_path / f"scenes/CLEVR_{split}_scenes.json", scenes)
+        for scene in scenes:
+            write_image(tmp_path / "images" / split / scene.image_filename, trace(scene, "draft"))
+    assert json.loads(cli("evaluate", *model, tmp_path, "--json")[1])["images"] == 2
+    assert json.loads(cli("evaluate", *model, tmp_path, "--json", "--split", "train")[1])["images"] == 1
 
 
 def test_the_shipped_weights_meet_their_floors_on_real_images(test_data):

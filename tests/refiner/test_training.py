@@ -68,6 +68,15 @@ def test_the_command_goes_on_from_the_shipped_weights_on_a_grammar(cli, tmp_path
     assert status == 2 and "pass --preset slim" in error
 
 
+@pytest.mark.parametrize("model", ["refiner", "parser"])
+def test_a_folder_that_is_named_like_a_grammar_is_not_passed_over(cli, download, tmp_path, monkeypatch, model):
+    download.rename(tmp_path / "CLEVR")
+    monkeypatch.chdir(tmp_path)
+    status, _, error = cli("train", model, "CLEVR", "-o", "run", "--set", "schedule.steps=1")
+    assert status == 2 and "write ./CLEVR for the folder" in error
+    assert len(Examples("./CLEVR", 9, seed=0).graphs) == len(SCENES)
+
+
 def test_a_window_shows_the_pixels_that_its_boxes_describe():
     examples = Examples("clevr", 3, seed=0)
     batches = Batches(examples, examples.describe(Network()), [(480, 320)] * 3)
