@@ -67,9 +67,9 @@ class RefinerEngine:
 
     @property
     def digest(self) -> str:
-        from sceneforge.refiner.inference import weights_file
+        from sceneforge.nets.weights import weights_file
 
-        return fingerprint([weights_file(self.weights).read_bytes()])
+        return fingerprint([weights_file("refiner", self.weights).read_bytes()])
 
     @property
     def settings(self) -> dict[str, Any]:

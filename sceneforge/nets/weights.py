@@ -1,6 +1,6 @@
 """Weight files: half-precision safetensors that carry their kind, configuration and format version."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.files import atomic_path
+from sceneforge.files import StrPath, atomic_path
 from sceneforge.nets.devices import Network, choose_device, place
 
 FORMAT_VERSION = 1
@@ -27,6 +27,30 @@ class _Header(msgspec.Struct):
 def shipped_weights(kind: str) -> Path:
     """The file inside the package that holds the network called `kind`."""
     return Path(__file__).parents[1] / "weights" / f"{kind}.safetensors"
+
+
+def weights_file(kind: str, weights: StrPath | None) -> Path:
+    """The file that `--weights` means: itself, a run's export, or the shipped one."""
+    path = shipped_weights(kind) if weights is None else Path(weights)
+    path = path / f"{kind}.safetensors" if path.is_dir() else path
+    if not path.is_file():
+        raise SceneforgeError(f"{path}: no such weights file")
+    return path
+
+
+def files_by_kind(paths: Iterable[StrPath], kinds: Sequence[str]) -> dict[str, Path]:
+    """The networks in weight files, and in folders that hold `KIND.safetensors` directly or one level down."""
+    found: dict[str, Path] = {}
+    for path in map(Path, paths):
+        files = [file for kind in kinds for depth in ("", "*/") for file in path.glob(f"{depth}{kind}.safetensors")]
+        if path.is_dir() and not files:
+            raise SceneforgeError(f"{path}: holds no weights ({', '.join(kinds)})")
+        for file in files or [path]:
+            if (kind := weights_kind(file)) not in kinds:
+                raise SceneforgeError(f"{file}: holds {kind!r} weights, not those of {', '.join(kinds)}")
+            if found.setdefault(kind, file.absolute()) != file.absolute():
+                raise SceneforgeError(f"{found[kind]} and {file} both hold {kind} weights; name one of them")
+    return found
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], kind: str, config: object) -> None:
@@ -84,9 +108,7 @@ def load_weights(
 
     It comes in float32, on the device, in evaluation mode and without gradients.
     """
-    file = shipped_weights(kind) if path is None else Path(path)
-    if file.is_dir():
-        file /= f"{kind}.safetensors"
+    file = weights_file(kind, path)
     tensors, config = read_tensors(file, kind, config_type)
     with torch.random.fork_rng(devices=[]):
         network = build(config)

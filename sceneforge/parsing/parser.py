@@ -12,6 +12,7 @@ from sceneforge.errors import SceneforgeError
 from sceneforge.grammar import Grammar, load_grammar, parse_grammar, rederive
 from sceneforge.jobs import fingerprint
 from sceneforge.nets.devices import torch_threads
+from sceneforge.nets.weights import weights_file
 from sceneforge.parsing.detections import Detection, locate
 from sceneforge.parsing.fitting import Parse, fit_scene, score_scene
 from sceneforge.parsing.frames import Image, checked, resized, working_size
@@ -122,8 +123,7 @@ def _numbered(result: Parse) -> Parse:
 
 def weights_fingerprint(weights: Path | str | None) -> str:
     """Changes when the weights do."""
-    path = nets.shipped_weights(KIND) if weights is None else Path(weights)
-    return fingerprint([path / f"{KIND}.safetensors" if path.is_dir() else path])
+    return fingerprint([weights_file(KIND, weights)])
 
 
 def load_parser(

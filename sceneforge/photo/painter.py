@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.nets import fold_batch_norms, load_weights, shipped_weights
-from sceneforge.nets.weights import weights_kind
+from sceneforge.nets.weights import files_by_kind
 from sceneforge.photo.image_generator import ImageConfig, ImageGenerator
 from sceneforge.photo.labels import OUTSIDE, Box, Mask, Pixels, Thing, checked_labels
 from sceneforge.photo.layout_generator import LayoutConfig, LayoutGenerator
@@ -137,19 +137,7 @@ def load_image_generator(weights: Path | str | None = None, device: str | None =
 
 def find_weights(weights: Weights) -> dict[str, Path]:
     """The file of each of the three networks."""
-    given: dict[str, Path] = {}
-    for path in map(Path, [weights] if isinstance(weights, str | Path) else weights or ()):
-        if path.is_dir():
-            files = [file for kind in KINDS for depth in ("", "*/") for file in path.glob(f"{depth}{kind}.safetensors")]
-            if not files:
-                raise SceneforgeError(f"{path}: holds no layout, image or segmenter.safetensors")
-        else:
-            files = [path]
-        for file in files:
-            if (kind := weights_kind(file)) not in KINDS:
-                raise SceneforgeError(f"{file}: holds {kind!r} weights, not those of {', '.join(KINDS)}")
-            if given.setdefault(kind, file) != file:
-                raise SceneforgeError(f"{given[kind]} and {file} both hold {kind} weights; name one of them")
+    given = files_by_kind([weights] if isinstance(weights, str | Path) else weights or (), KINDS)
     return {kind: given.get(kind, shipped_weights(kind)) for kind in KINDS}
 
 

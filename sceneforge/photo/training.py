@@ -9,7 +9,7 @@ import torch
 from sceneforge import nets
 from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.nets.training import Batches
-from sceneforge.nets.weights import read_tensors
+from sceneforge.nets.weights import read_tensors, weights_file
 from sceneforge.photo.examples import ImageBatches, LayoutBatches, SegmenterBatches
 from sceneforge.photo.readers import read_photo_set
 from sceneforge.photo.recipes import (
@@ -57,7 +57,7 @@ def train_photo_network(
         task = SegmenterTask(recipe, photos.classes, recipe.pretrained and start is None)
         batches = SegmenterBatches(photos, recipe.crop, recipe.area)
     if start is not None:
-        _start_from(nets.shipped_weights(kind) if start == "shipped" else Path(start), task)
+        _start_from(weights_file(kind, None if start == "shipped" else start), task)
     if isinstance(batches, ImageBatches) and isinstance(task.model.styles, StyleBank):
         batches.stock(task.model.styles)
     source = {"folder": photos.root.resolve().name, "split": split, "subset": subset, "photos": len(photos)}
@@ -65,8 +65,7 @@ def train_photo_network(
     return nets.train(task, batches, recipe.schedule, output, settings=settings, device=device)
 
 
-def _start_from(weights: Path, task: nets.Task) -> None:
-    file = weights / f"{task.kind}.safetensors" if weights.is_dir() else weights
+def _start_from(file: Path, task: nets.Task) -> None:
     tensors, config = read_tensors(file, task.kind, type(task.config))
     if config != task.config:
         raise SceneforgeError(f"{file}: has other classes or sizes than this data set and preset")

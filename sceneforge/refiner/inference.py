@@ -15,9 +15,9 @@ from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
 from sceneforge import nets
-from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
 from sceneforge.nets.devices import Precision, bf16_is_faster, torch_threads
+from sceneforge.nets.weights import weights_file
 from sceneforge.refiner.boxes import Boxes, canvas_rows, pack_boxes, require_vocabulary
 from sceneforge.refiner.config import KIND, RefinerConfig
 from sceneforge.refiner.projector import EMBEDDING, Projector, owners
@@ -105,18 +105,9 @@ def _levels(values: Tensor) -> Image:
     return values.mul(255).round_().clamp_(0, 255).byte().contiguous().cpu().numpy()
 
 
-def weights_file(weights: StrPath | None) -> Path:
-    """The file that `--weights` means: itself, a run's export, or the shipped one."""
-    path = nets.shipped_weights(KIND) if weights is None else Path(weights)
-    path = path / f"{KIND}.safetensors" if path.is_dir() else path
-    if not path.is_file():
-        raise SceneforgeError(f"{path}: no such weights file")
-    return path
-
-
 def load_refiner(weights: StrPath | None = None, device: str | None = None) -> Refiner:
     """The shipped refiner or your own, on the best device present. It is read again only if its file has changed."""
-    path = weights_file(weights)
+    path = weights_file(KIND, weights)
     with _LOADING:
         return _loaded(path.absolute(), path.stat().st_mtime_ns, device)
 

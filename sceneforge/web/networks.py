@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath
 
 if TYPE_CHECKING:
@@ -23,24 +22,14 @@ class Networks:
     def __init__(self, weights: Iterable[StrPath] = (), device: str | None = None) -> None:
         self._files: dict[str, Path] = {}
         self._device = device
-        for path in map(Path, weights):
-            self._take(path)
+        if paths := list(weights):
+            from sceneforge.nets.weights import files_by_kind
+
+            self._files = files_by_kind(paths, _KINDS)
         if device is not None:
             from sceneforge.nets import choose_device
 
             choose_device(device)
-
-    def _take(self, path: Path) -> None:
-        from sceneforge.nets.weights import weights_kind
-
-        files = [file for kind in _KINDS for depth in ("", "*/") for file in path.glob(f"{depth}{kind}.safetensors")]
-        if path.is_dir() and not files:
-            raise SceneforgeError(f"{path}: holds no weights ({', '.join(_KINDS)})")
-        for file in files or [path]:
-            if (kind := weights_kind(file)) not in _KINDS:
-                raise SceneforgeError(f"{file}: holds {kind!r} weights, not those of {', '.join(_KINDS)}")
-            if self._files.setdefault(kind, file.absolute()) != file.absolute():
-                raise SceneforgeError(f"{self._files[kind]} and {file} both hold {kind} weights; name one of them")
 
     def options(self, *kinds: str) -> list[str]:
         """The options with which a command loads the same networks."""

@@ -43,7 +43,7 @@ def test_a_photo_is_segmented_without_a_step_or_a_copy(folder, cli):
         (["-o", "out.png", "--labels-output", "labels.jpg"], "as PNG"),
         (["-o", "out.png", "--labels-output", "in.png/labels.png"], "in.png"),
         (["-o", "out.png", "-e", "remove 1,1,9,9", "--labels", "in.png"], "in.png: is in colour"),
-        (["-o", "out.png", "-e", "remove 1,1,9,9", "--weights", "."], "holds no layout"),
+        (["-o", "out.png", "-e", "remove 1,1,9,9", "--weights", "."], "holds no weights (layout"),
     ],
 )
 def test_a_mistake_gives_one_line_and_writes_nothing(folder, cli, arguments, cause):
