@@ -110,7 +110,8 @@ class ImageBatches(Edits):
     def _favourites(self, count: int) -> list[int]:
         """Each class gets a part of the bank by its share of the clear objects."""
         labels, clarities = np.array([label for _, label, _, _ in self.things]), np.array(self.clarities) + 1e-3
-        shares, chosen = np.bincount(labels, clarities) ** 0.6, []
+        shares = np.bincount(labels, clarities) ** 0.6
+        chosen: list[int] = []
         for label in np.flatnonzero(shares):
             quota, members = int(count * shares[label] / shares.sum()), np.flatnonzero(labels == label)
             best = members[np.argsort(-clarities[members], kind="stable")][: 8 * quota]
