@@ -15,6 +15,7 @@ from sceneforge.metrics import psnr
 from sceneforge.scene.graph import ParseGraph
 
 _SAME_LAMPS_DB = 40.0  # A render that is this close has the image's lamps.
+_OWN_RENDER_DB = 55.0  # And an image that is this close was rendered from the scene, whatever its keys say.
 
 
 class Unexplained(SceneforgeError):
@@ -53,11 +54,12 @@ class ImageEditor:
                 )
             self.graph, self._compositor = parse.graph, Compositor(image, parse.graph, threads)
             return
-        if graph.extras.get("explained") is False:
-            raise Unexplained("its scene is a parse that does not explain it; for a photograph, use `sceneforge paint`")
         graph = replace(graph, camera=graph.camera.resized((image.shape[1], image.shape[0])))
         compositor = Compositor(image, graph, threads)
-        rough = _is_fast_parse(graph)
+        foreign = _fit_db(compositor) < _OWN_RENDER_DB
+        if foreign and graph.extras.get("explained") is False:
+            raise Unexplained("its scene is a parse that does not explain it; for a photograph, use `sceneforge paint`")
+        rough = foreign and _is_fast_parse(graph)
         if rough or (not graph.lights and graph.look.lamps and _fit_db(compositor) < _SAME_LAMPS_DB):
             fitted = parsing.fit_scene(image, graph, search=False, threads=threads).graph
             graph = replace(_posed(graph, fitted) if rough else graph, lights=fitted.lights)

@@ -79,8 +79,10 @@ def test_a_fast_parse_is_fitted_before_it_is_edited():
 
 
 def test_a_parse_that_was_not_explained_is_refused():
+    parse = replace(SCENE, extras={"explained": False, "fit_db": 36.0})
     with pytest.raises(Unexplained, match="does not explain"):
-        ImageEditor(trace(SCENE), replace(SCENE, extras={"explained": False}))
+        ImageEditor(trace(edit_graph(SCENE, "add small gray rubber sphere")), parse)
+    assert ImageEditor(trace(SCENE), parse).graph == parse  # Its own render shows it all the same.
 
 
 def test_a_real_image_parses_as_the_edit_intends(test_data):
