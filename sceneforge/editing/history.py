@@ -75,6 +75,8 @@ class History:
     def _performed(self, step: Step) -> tuple[ParseGraph, list[str]]:
         """The step's result, and the step told again if it drew anything."""
         graph, place, overlap = self.graph, step.place, self.laws.grammar.require.overlap
+        if place.point and step.verb in ("add", "move"):
+            _refuse_pixels(graph, place.point[0], place.point[1])
         if step.verb == "add":
             number = self.next_id if step.number is None else step.number
             graph, text = placing.add_freely(graph, step, number, self.laws, self._chance())
@@ -117,6 +119,20 @@ def changed_ids(before: ParseGraph, after: ParseGraph) -> tuple[int, ...]:
     """The objects that were added, removed or changed."""
     old, new = ({item.id: item for item in graph.objects} for graph in (before, after))
     return tuple(number for number in sorted(old | new) if old.get(number) != new.get(number))
+
+
+def _refuse_pixels(graph: ParseGraph, x: float, y: float) -> None:
+    """A pixel's column and row, taken for a place, would make the object vanish without a word."""
+    camera = graph.camera
+    width, height = camera.size
+    if (
+        0 <= x <= width
+        and 0 <= y <= height
+        and math.dist((x, y, 0), camera.target) > 2 * math.dist(camera.position, camera.target)
+    ):
+        column, row, depth = camera.project((x, y, 0.0))
+        if not (depth > 0 and 0 <= column <= width and 0 <= row <= height):
+            raise SceneforgeError(f"{x:g},{y:g} is far out of view; X,Y are in world units, not pixels")
 
 
 def _destination(graph: ParseGraph, head: int, place: Place) -> operations.Spot | None:

@@ -51,6 +51,8 @@ def as_lines(steps: Steps) -> list[Line]:
         return parse_script(steps)
     lines = []
     for number, step in enumerate(steps, 1):
+        if isinstance(step, str) and re.fullmatch(r"\s*#\d.*", step):  # A step that lacks its verb is no comment.
+            step = Line(step.strip(), f"step {number}")
         own = [step] if isinstance(step, Line) else [Line(line.text, f"step {number}") for line in parse_script(step)]
         lines += own
     return lines

@@ -213,3 +213,18 @@ def test_directions_turn_with_the_camera_unless_it_only_jitters():
     assert edit_graph(lined, "rotate camera by 90").relations and not edit_graph(lined, "rotate camera by 30").relations
     aimed = edit_graph(SCENE, "aim camera at 1,1,0; move camera to 0,-9,4")
     assert aimed.right_xy == pytest.approx(aimed.camera.right_xy)
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        (["move #0 to 240,160"], "not pixels"),
+        (["add sphere at 30,300"], "not pixels"),
+        (["#0 to blue", "remove #0"], "step 1: '#0 to blue': unknown step"),
+    ],
+)
+def test_a_mistake_that_would_pass_unseen_is_named(steps, cause):
+    graph = compose([("large red rubber cube", (0, 0))])
+    with pytest.raises(SceneforgeError, match=cause):
+        edit_graph(graph, steps)
+    assert edit_graph(graph, ["# out of the frame", "move #0 to 9,9"]).objects[0].position[:2] == (9, 9)
