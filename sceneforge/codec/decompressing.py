@@ -58,6 +58,9 @@ def decompress(
     chosen, suffix = _chosen(archive, name, index), output.suffix.lower()
     drawing = {"size": size, "engine": engine, "quality": quality, "weights": weights, "device": device}
     verbatim = bool(archive.files) and name is None and index is None and size is None
+    to_scenes = suffix in SCENE_SUFFIXES or (suffix not in IMAGE_SUFFIXES and archive.info is not None)
+    if to_scenes and (engine, quality) != ("trace", "default"):
+        raise SceneforgeError(f"{output}: gets scenes, so nothing is drawn; name an image, or draw them with `render`")
     if suffix in IMAGE_SUFFIXES + SCENE_SUFFIXES:
         if output.is_file() and output.samefile(source):
             raise SceneforgeError(f"{output}: is the input itself; choose another name")

@@ -62,6 +62,7 @@ def test_the_refiner_draws_a_stored_scene(cli, tmp_path, scene):
     assert cli("decompress", tmp_path / "a.sfg", "-o", tmp_path / "a.png", "--engine", "refiner")[0] == 0
     both = "--engine", "refiner", "--quality", "best"
     assert "is for the tracer" in cli("decompress", tmp_path / "a.sfg", "-o", tmp_path / "b.png", *both)[2]
+    assert "nothing is drawn" in cli("decompress", tmp_path / "a.sfg", "-o", tmp_path / "b.json", *both[:2])[2]
     assert np.array_equal(read_image(tmp_path / "a.png"), refine(scene))
 
 
