@@ -106,6 +106,8 @@ def train_refiner(
         )
         if (design := begun.config.network.design) != recipe.network.design:
             raise SceneforgeError(f"{start}: holds a network of the {design} preset; pass --preset {design}")
+        if recipe.network not in (PRESETS[preset].network, begun.config.network):
+            raise SceneforgeError(f"{start}: its network is kept as it is; leave out --start or the network.* settings")
         recipe = replace(recipe, network=begun.config.network, guided_steps=0)
     examples = Examples(source, recipe.scenes, recipe.schedule.seed, split)
     config = begun.config if begun else examples.describe(recipe.network)

@@ -66,6 +66,7 @@ def test_the_command_goes_on_from_the_shipped_weights_on_a_grammar(cli, tmp_path
     assert json.loads((tmp_path / "config.json").read_text())["settings"]["data"]["traced"]
     status, _, error = cli(*command, "--start", "shipped", "--preset", "paper")
     assert status == 2 and "pass --preset slim" in error
+    assert "network is kept" in cli(*command, "--start", "shipped", "--set", "network.width=32")[2]
 
 
 @pytest.mark.parametrize("model", ["refiner", "parser"])
