@@ -142,7 +142,7 @@ class PhraseReader:
         relation_words = (word for forms in _RELATIONS.values() for form in forms for word in form.split())
         known = dict.fromkeys((*self._lexicon, *_EXTREMES, *_KEYWORDS, *relation_words))
         if (word := self.peek()) and word not in known and word[0].isalpha():
-            hint = unknown("word", word, known)
+            hint = unknown("word", word, (w for w in known if len(w) > 2))
             if "did you mean" not in str(hint):
                 hint = unknown("word", word, (w for a in ATTRIBUTES for w in self.vocabulary.words(a)))
             return SceneforgeError(f"{self.text!r}: {hint}")
