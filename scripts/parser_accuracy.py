@@ -66,6 +66,7 @@ def cycles(options: argparse.Namespace, folder: Path) -> Iterable[ParseGraph]:
         scenes = [replace(scene, objects=(), derivation=None) for scene in scenes]
     write_scenes(wanted := folder / "wanted.json", scenes)
     peer = [options.blender_python, Path(__file__).with_name("cycles_peer.py"), wanted]
+    peer += ["--samples", str(options.samples)]
     subprocess.run([*peer, "-o", folder / "images", "--assets", options.assets], check=True, capture_output=True)
     return scenes
 
@@ -76,6 +77,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--blender-python", type=Path, help="a Python that has bpy")
     parser.add_argument("--assets", type=Path, help="the official generator's data folder")
+    parser.add_argument("--samples", type=int, default=4, help="Cycles' samples for sets that are not made yet")
     parser.add_argument("--photos", type=Path, help="a folder of photographs")
     parser.add_argument("--only", nargs="*", help="the sets to measure; with none named, the sets are only made")
     parser.add_argument("--workers", type=int)

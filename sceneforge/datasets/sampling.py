@@ -12,6 +12,7 @@ from sceneforge.datasets.sources import Recipe, SampledScenes, fresh_seed, requi
 from sceneforge.datasets.splits import refuse_repeat
 from sceneforge.files import StrPath, refuse_existing, write_parts
 from sceneforge.formats import SceneFile, Scenes, encode_scene
+from sceneforge.formats.scene_reader import require_scene_name
 from sceneforge.formats.scene_writer import file_info, scene_file_parts
 from sceneforge.jobs import Compute, notify, ordered_map, progress_bar
 from sceneforge.scene.graph import ParseGraph
@@ -69,6 +70,7 @@ def sample(  # type: ignore[misc]
     """
     require_count(n)
     if output is not None:
+        require_scene_name(Path(output), "sample")
         refuse_existing(Path(output), overwrite)
     framing, recipe = Framing.parse(size, crop), Recipe.parse(grammar, split, where, like, prefix)
     compute = Compute(workers, scheduler, processes=output is not None)

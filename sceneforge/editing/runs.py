@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -34,6 +35,7 @@ from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.selection import group_names
 from sceneforge.tracer import ground_truth, trace
 
+_OUTPUT_SUFFIXES = (*IMAGE_SUFFIXES, ".json")
 _UNFIT = b"\n"  # Starts the record of an input that the script does not fit. The reason follows.
 
 
@@ -141,6 +143,8 @@ def edit(
     to_image, to_scenes = output.suffix.lower() in IMAGE_SUFFIXES, output.suffix.lower() in SCENE_SUFFIXES
     if to_image or to_scenes:
         refuse_existing(output, overwrite)
+    elif not output.is_dir() and (meant := get_close_matches(output.suffix.lower(), _OUTPUT_SUFFIXES, 1, 0.75)):
+        raise SceneforgeError(f"{output}: did you mean {meant[0]}? For a folder of that name, make it first")
     compute, given = Compute(workers, scheduler), None if grammar is None else load_grammar(grammar)
     weights = None if weights is None else Path(weights).absolute()
     inputs = read_inputs(source, given, weights, None if scheduler else device, with_images=not to_scenes)

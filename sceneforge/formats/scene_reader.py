@@ -105,7 +105,9 @@ def pick_scene(scenes: Sequence[_Scene], index: int) -> _Scene:
 
 
 def require_scene_name(path: Path, command: str) -> None:
-    """Refuse to write scenes under a name that promises a compressed file."""
+    """Refuse to write scenes under a name that promises a compressed file, or a scene on each line."""
+    if path.suffix.lower() in SCENE_SUFFIXES[1:]:
+        raise SceneforgeError(f"{path}: {command} writes one JSON document, not JSON Lines; give a .json name")
     if path.suffix.lower() == _COMPRESSED:
         raise SceneforgeError(f"{path}: {command} writes no .sfg file; give a .json name, and then run compress")
 

@@ -114,6 +114,9 @@ def test_a_file_of_another_kind_is_pointed_to_its_command(data, tmp_path, cli):
     (packed := tmp_path / "a.sfg").write_bytes(compress_graph(read_scenes(data)[0]))
     assert "sceneforge decompress" in cli("edit", packed, "-e", "remove #0", "-o", tmp_path / "a.png")[2]
     assert "then run compress" in cli("edit", data, "-e", "remove #0", "-o", tmp_path / "b.sfg")[2]
+    assert "did you mean .png" in cli("edit", data, "-e", "remove #0", "-o", tmp_path / "b.pgn")[2]
+    assert "not JSON Lines" in cli("edit", data, "-e", "remove #0", "-o", tmp_path / "b.jsonl")[2]
+    assert "not JSON Lines" in cli("sample", "clevr", "-n", 1, "-o", tmp_path / "b.jsonl")[2]
     image = next((data / "images").iterdir())
     assert "sceneforge parse" in cli("edit", image, "--pairs", "color", "-o", tmp_path / "pairs")[2]
     assert list(tmp_path.iterdir()) == [packed]
