@@ -1,4 +1,5 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -28,3 +29,14 @@ def cli(capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def load_dataset(tmp_path, monkeypatch):
+    """Hugging Face's loader, offline. It reads its environment once, on import, so its settings are patched instead."""
+    import datasets
+    import huggingface_hub.constants
+
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    return partial(datasets.load_dataset, cache_dir=str(tmp_path / "hugging-face"))

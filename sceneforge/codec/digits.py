@@ -16,6 +16,11 @@ def _runs_below(length: int, bound: int) -> int:
     return math.comb(bound + length - 1, length)
 
 
+def rounded(value: float, tolerance: float) -> float:
+    """`value` on the coarsest decimal grid that keeps it within `tolerance`, so rounding again changes nothing."""
+    return round(value, math.ceil(-math.log10(2 * tolerance)))
+
+
 class DigitWriter:
     """Collects values in the order in which `DigitReader` gives them back."""
 
@@ -31,10 +36,9 @@ class DigitWriter:
         self._digits.append((_RARITY - 1, 1, _RARITY) if flag else (0, _RARITY - 1, _RARITY))
         return flag
 
-    def decimal(self, value: float, tolerance: float) -> float:
-        """Write and return the number with the fewest decimal places that is within `tolerance` of `value`."""
-        close = (p for p in range(_PLACES) if abs(round(value * 10**p) / 10**p - value) <= tolerance)
-        places = next(close, _PLACES - 1)
+    def decimal(self, value: float) -> float:
+        """Write and return a number from `rounded`, with as few decimal places as it has."""
+        places = next((p for p in range(_PLACES) if round(value, p) == value), _PLACES - 1)
         whole = round(abs(value) * 10**places)
         self.digit(places, _PLACES)
         self.digit(value < 0, 2)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from frozendict import frozendict
 
 from sceneforge.codec.container import damaged
-from sceneforge.codec.digits import DigitReader, DigitWriter
+from sceneforge.codec.digits import DigitReader, DigitWriter, rounded
 from sceneforge.codec.worlds import CLEVR_EYE, CLEVR_SIZE, World
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.graph import ParseGraph, SceneObject
@@ -177,11 +177,11 @@ def _write_object(out: DigitWriter, item: SceneObject, world: World, scale: floa
         out.digit(words.index(getattr(item, attribute)), len(words))
     half = world.vocabulary.half_extents(item.size)
     if out.rare(item.half_extents != half):
-        x, y, z = (out.decimal(extent, _TOLERANCE * extent) for extent in item.half_extents)
+        x, y, z = (out.decimal(rounded(extent, _TOLERANCE * extent)) for extent in item.half_extents)
         half = x, y, z
-    lift, tolerance = item.position[2] - item.half_extents[2], _TOLERANCE * half[2]
-    if out.rare(abs(lift) > tolerance):
-        out.decimal(lift, tolerance)
+    lift = rounded(item.position[2] - item.half_extents[2], _TOLERANCE * half[2])
+    if out.rare(lift != 0):
+        out.decimal(lift)
     period, steps = _yaw_grid(world, item.shape, half, scale)
     out.digit(round(item.yaw_rad % period / period * steps) % steps if period else 0, steps)
 

@@ -145,3 +145,12 @@ def test_any_bytes_are_packed_without_loss(texts):
 
 def test_text_that_packs_too_well_for_the_reader_is_padded():
     assert unpack(memoryview(pack([b"ab" * 600_000]))) == b"ab" * 600_000
+
+
+def test_an_unusual_extent_does_not_creep_from_trip_to_trip():
+    graph = sampled("clevr", 1)[0]
+    graph = replace(graph, objects=(replace(graph.objects[0], half_extents=(1.0, 0.49998, 0.41015625)),))
+    world = world_of(graph)
+    back = decode_record(encode_record(graph, world, 0), world)
+    assert back.objects[0].half_extents == (1.0, 0.49998, 0.41016)
+    assert decode_record(encode_record(back, world, 0), world) == back

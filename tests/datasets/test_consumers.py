@@ -53,14 +53,10 @@ def test_webdataset(tmp_path):
         assert np.array_equal(entry["mask.npy.gz"], truth.mask) and np.array_equal(entry["depth.npy.gz"], truth.depth)
 
 
-def test_hugging_face_imagefolder_with_splits(tmp_path, monkeypatch):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "cache"))
-    import datasets
-
+def test_hugging_face_imagefolder_with_splits(tmp_path, load_dataset):
     for split, n in (("train", 3), ("val", 2)):
         generate("clevr", n, tmp_path / "set", seed=0, split=split, format="imagefolder", **SMALL)
-    loaded = datasets.load_dataset("imagefolder", data_dir=str(tmp_path / "set"), cache_dir=str(tmp_path / "cache"))
+    loaded = load_dataset("imagefolder", data_dir=str(tmp_path / "set"))
     assert loaded.num_rows == {"train": 3, "validation": 2}
     for row, pair in zip(loaded["validation"], read_labelled_images(tmp_path / "set", "val"), strict=True):
         truth = ground_truth(pair.graph)

@@ -98,10 +98,8 @@ def test_the_stream_gives_the_pairs_of_generate(tmp_path):
         assert np.array_equal(batch["changed"][k], np.array(Image.open(root / "changed" / graph.image_filename)) == 255)
 
 
-def test_each_format_keeps_the_halves_together(tmp_path, monkeypatch):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
-    webdataset, datasets, coco = map(pytest.importorskip, ("webdataset", "datasets", "pycocotools.coco"))
+def test_each_format_keeps_the_halves_together(tmp_path, load_dataset):
+    webdataset, coco = map(pytest.importorskip, ("webdataset", "pycocotools.coco"))
     roots = {name: pairs(2, tmp_path / name, "remove", format=name) for name in ("coco", "webdataset", "imagefolder")}
     after = read_image(roots["coco"] / "after" / "images" / "CLEVR_train_000000.png")
     counts = [len(coco.COCO(roots["coco"] / half / "annotations.json").anns) for half in ("", "after")]
@@ -109,8 +107,6 @@ def test_each_format_keeps_the_halves_together(tmp_path, monkeypatch):
     first, _ = webdataset.WebDataset(str(roots["webdataset"] / "shard-000000.tar"), shardshuffle=False).decode("rgb8")
     assert np.array_equal(first["after.png"], after) and first["changed.npy.gz"].max() == 255
     assert len(first["json"]["objects"]) == len(first["after.json"]["objects"]) + 1
-    row = datasets.load_dataset("imagefolder", data_dir=str(tmp_path / "imagefolder"), cache_dir=str(tmp_path / "hf"))[
-        "train"
-    ][0]
+    row = load_dataset("imagefolder", data_dir=str(tmp_path / "imagefolder"))["train"][0]
     assert np.array_equal(row["after"], after) and row["edit_step"] == first["json"]["edit_step"]
     assert json.dumps(row["after_objects"]["id"]) == json.dumps([item["id"] for item in first["after.json"]["objects"]])

@@ -49,7 +49,7 @@ def test_a_density_is_learned_and_a_wrong_one_replaced():
         return np.mean([np.dot(item.position[:2], scene.right_xy) for scene in found for item in scene.objects])
 
     for structure in (None, parse_grammar(text % (40, 1, 40, 1))):
-        assert rightward(bare(learn_grammar(scenes, structure), 1000)) == pytest.approx(rightward(scenes), abs=0.2)
+        assert rightward(bare(learn_grammar(scenes, structure), 10000)) == pytest.approx(rightward(scenes), abs=0.2)
     assert rightward(scenes) > 0.7
 
 
