@@ -53,7 +53,7 @@ def _footprint(stage: Stage, p: Vec, normal: Vec, pixels: Lanes) -> tuple[Vec, V
     """The steps along a surface that move its image by `pixels`, across and down."""
     ray = p - triple(stage.camera, EYE)
     distance = sqrt(dot(ray, ray))
-    slant = ray * (1 / minimum(dot(ray, normal), -0.2 * distance))
+    slant = ray * (1 / minimum(dot(ray, normal), -0.2 * distance - 1e-12))
     across, down = triple(stage.camera, ACROSS) * (distance * pixels), triple(stage.camera, DOWN) * (distance * pixels)
     return across - slant * dot(across, normal), down - slant * dot(down, normal)
 

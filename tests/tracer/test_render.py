@@ -174,3 +174,8 @@ def test_a_real_clevr_scene_looks_like_its_image(test_data):
     lights = {"key": (7.1, -3.74, 5.27), "fill": (-5.02, -4.8, 2.18), "back": (-1.53, 2.68, 4.86)}
     real = read_image(test_data / "clevr/fit/images" / graph.image_filename)
     assert psnr(trace(replace(graph, lights=lights)), real) > 44
+
+
+def test_a_camera_inside_an_object_gives_finite_light():
+    camera = Camera((0.1, 0, 0.8), (3, 0, 0), (16, 16), 1.0)
+    assert np.isfinite(radiance(compose([("large red metal cube", (0, 0))], camera=camera))).all()
