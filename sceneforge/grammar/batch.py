@@ -8,7 +8,6 @@ from itertools import repeat
 import numpy as np
 from frozendict import frozendict
 from msgspec.structs import replace
-from numba import config
 
 from sceneforge.grammar.chain import run_chains
 from sceneforge.grammar.records import CLAUSE, HIDDEN, ITEM, LAW, LINK, SCENE, SLOT, TRACE, Arrays, Table
@@ -21,8 +20,6 @@ from sceneforge.scene.relations import BEHIND, RELATIONS, shortfall
 from sceneforge.scene.solids import COLUMNS
 
 NO_CLAUSES = np.zeros(0, CLAUSE)
-
-CORES: int = config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
 
 _BLIND_RUNS = 16  # Of a chain that ignores visibility, before one that watches it takes over.
 _BATCH_BYTES = 8_000_000

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.files import StrPath
 from sceneforge.grammar.audit import faults_of
-from sceneforge.grammar.batch import CORES, NO_CLAUSES, Batch, batch_size, stream_states
+from sceneforge.grammar.batch import NO_CLAUSES, Batch, batch_size, stream_states
 from sceneforge.grammar.chain import meet_conditions
 from sceneforge.grammar.clauses import Clauses
 from sceneforge.grammar.conditional import derive_where
@@ -23,6 +23,7 @@ from sceneforge.grammar.model import Grammar
 from sceneforge.grammar.records import PLACED, STUCK, Table
 from sceneforge.grammar.tables import tables_of
 from sceneforge.scene.collector import collector_paused
+from sceneforge.scene.compiled import CORES
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.phrases import Condition, parse_conditions
 from sceneforge.scene.relations import BEHIND, NEAR

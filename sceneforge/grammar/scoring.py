@@ -10,12 +10,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from sceneforge.grammar.audit import Violation, faults_of, terms_of
-from sceneforge.grammar.batch import CORES, stream_states
+from sceneforge.grammar.batch import stream_states
 from sceneforge.grammar.binding import Bound, batch_of, bind, lens
 from sceneforge.grammar.inference import attribute_log_probability, can_produce_object, ranked_derivations
 from sceneforge.grammar.model import ENERGY_TERMS, Grammar
 from sceneforge.grammar.normaliser import log_normalisers
 from sceneforge.grammar.tables import Tables, tables_of
+from sceneforge.scene.compiled import CORES
 from sceneforge.scene.footprints import supports
 from sceneforge.scene.graph import ParseGraph
 

@@ -90,6 +90,9 @@ class TrainingResult:
     finished: bool
     losses: dict[str, list[float]]
 
+    def __str__(self) -> str:
+        return f"{self.weights}: step {self.step}{'' if self.finished else '; the same command resumes'}"
+
 
 def train(
     task: Task,

@@ -1,14 +1,13 @@
 """Rendering a parse graph: fill the light cache step by step, then shade the pixels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from numba import config
 from numpy.typing import NDArray
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.scene.compiled import kernel
+from sceneforge.scene.compiled import CORES, kernel
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.lanes import WIDTH
 from sceneforge.scene.solids import Floats
@@ -111,14 +110,13 @@ def _expose(
     x, y = left % TILE, top % TILE
     film = np.empty((y + height + -(y + height) % TILE, x + width + -(x + width) % TILE, 4), np.float32)
     cache = np.zeros(4 * stage["texel_count"], np.float32)
-    parts = max(threads or min(config.NUMBA_DEFAULT_NUM_THREADS, _MAX_THREADS), 1)  # type: ignore[attr-defined]
+    parts = max(threads or min(CORES, _MAX_THREADS), 1)
     scratches = [new_record(SCRATCH) for _ in range(parts)]
-    run: Callable[..., None] = _run_step
     with ThreadPoolExecutor(parts) as pool:
         for step, rays in _schedule(stage, quality):
             shares = [(stage, scratches[i], cache, film, left - x, top - y, step, rays, i, parts) for i in range(parts)]
-            others = [pool.submit(run, *share) for share in shares[1:]]
-            run(*shares[0])
+            others = [pool.submit(_run_step, *share) for share in shares[1:]]
+            _run_step(*shares[0])
             for other in others:
                 other.result()
     return film, (x, y, width, height)

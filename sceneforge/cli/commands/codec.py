@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from sceneforge.cli.app import Device, Output, Overwrite, Quiet, Scheduler, Weights, Workers, app, evaluate
+from sceneforge.cli.app import (
+    AsJson,
+    Device,
+    FirstImages,
+    Output,
+    Overwrite,
+    Quiet,
+    Scheduler,
+    Weights,
+    Workers,
+    app,
+    evaluate,
+)
 from sceneforge.errors import SceneforgeError
 
 MinPsnr = Annotated[float, typer.Option(metavar="DB", help="Below this, an image is stored as AVIF or WebP.")]
@@ -90,13 +102,13 @@ def decompress(
 def evaluate_codec(
     images: Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Image files or folders.")],
     output: Annotated[Path | None, typer.Option("-o", "--output", help="The plot: .png, .svg or .pdf.")] = None,
-    n: Annotated[int | None, typer.Option("-n", help="Only the first so many images.")] = None,
+    n: FirstImages = None,
     min_psnr: MinPsnr = 33.0,
     grammar: Grammar = None,
     weights: Weights = None,
     device: Device = None,
     workers: Workers = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    as_json: AsJson = False,
     overwrite: Overwrite = False,
     quiet: Quiet = False,
 ) -> None:

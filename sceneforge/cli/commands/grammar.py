@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sceneforge.cli.app import Grammar, Output, Overwrite, Quiet, app
+from sceneforge.cli.app import AsJson, Grammar, Output, Overwrite, Quiet, app
 from sceneforge.cli.commands.datasets import Scenes, Where
 
 
@@ -32,7 +32,7 @@ def score(
     scenes: Scenes,
     where: Where = None,
     count: Annotated[bool, typer.Option("--count", help="Print only the number of matching scenes.")] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    json: AsJson = False,
     quiet: Quiet = False,
 ) -> None:
     """Print each scene's log-probability, term by term, and what it violates; count those that match --where."""

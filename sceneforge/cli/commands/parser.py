@@ -6,12 +6,29 @@ from typing import Annotated
 
 import typer
 
-from sceneforge.cli.app import Device, Output, Overwrite, Quiet, Scheduler, Weights, Workers, app, evaluate, train
+from sceneforge.cli.app import (
+    AsJson,
+    Device,
+    FirstImages,
+    LabelledData,
+    Output,
+    Overrides,
+    Overwrite,
+    Quiet,
+    Scheduler,
+    Source,
+    Split,
+    Start,
+    Weights,
+    Workers,
+    app,
+    evaluate,
+    train,
+)
 from sceneforge.errors import SceneforgeError
 
 Fast = Annotated[bool, typer.Option("--fast", help="Skip render and compare: rougher positions, nominal lamps.")]
 Grammar = Annotated[str | None, typer.Option(help="The scenes' look, camera and rules. Default: the weights' own.")]
-Split = Annotated[str | None, typer.Option(help="Which split of a data set that has several.")]
 
 _MOST_LINES = 20
 
@@ -47,12 +64,12 @@ def parse(
 
 @train.command("parser")
 def train_parser(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A grammar, or a data set such as CLEVR's download.")],
+    source: Source,
     output: Output,
     preset: Annotated[str, typer.Option(help="slim, paper or detectron2.")] = "slim",
-    overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
+    overrides: Overrides = None,
     split: Split = None,
-    start: Annotated[str | None, typer.Option(help="Weights to go on from, or `shipped`.")] = None,
+    start: Start = None,
     device: Device = None,
 ) -> None:
     """Train the detector and its locator. The same command resumes."""
@@ -60,20 +77,20 @@ def train_parser(
     from sceneforge import parsing
 
     result = parsing.train_parser(**options)
-    print(f"{result.weights}: step {result.step}{'' if result.finished else '; the same command resumes'}")
+    print(result)
 
 
 @evaluate.command("parser")
 def evaluate_parser(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="Images with their true scenes.")],
+    data: LabelledData,
     fast: Fast = False,
-    n: Annotated[int | None, typer.Option("-n", help="Only the first so many images.")] = None,
+    n: FirstImages = None,
     split: Split = None,
     grammar: Grammar = None,
     weights: Weights = None,
     device: Device = None,
     workers: Workers = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    as_json: AsJson = False,
     quiet: Quiet = False,
 ) -> None:
     """Parse a data set, and report average precision, position error, counts, relations and yaw."""

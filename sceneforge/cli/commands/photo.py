@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from sceneforge.cli.app import Device, Output, Overwrite, Quiet, app, evaluate, train
+from sceneforge.cli.app import Device, Output, Overrides, Overwrite, Quiet, Start, app, evaluate, train
 from sceneforge.errors import SceneforgeError
 
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="CamVid, Cityscapes, ADE20K or a generated data set.")]
@@ -48,12 +48,10 @@ def _add_training(kind: Literal["layout", "image", "segmenter"], title: str, pre
         data: Data,
         output: Output,
         preset: Annotated[str, typer.Option(help=presets)] = "slim",
-        overrides: Annotated[
-            list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
-        ] = None,
+        overrides: Overrides = None,
         split: Split = "train",
         subset: Subset = None,
-        start: Annotated[str | None, typer.Option(help="Weights to go on from, or `shipped`.")] = None,
+        start: Start = None,
         device: Device = None,
     ) -> None:
         from sceneforge.photo.training import train_photo_network
@@ -69,7 +67,7 @@ def _add_training(kind: Literal["layout", "image", "segmenter"], title: str, pre
             start=start,
             device=device,
         )
-        print(f"{result.weights}: step {result.step}{'' if result.finished else '; the same command resumes'}")
+        print(result)
 
 
 _add_training("layout", "layout generator", "slim or paper.")
