@@ -1,4 +1,4 @@
-"""Measure data sets at scale. The figures are in docs/benchmarks/scale.md.
+"""Measure data sets at scale. The figures are in docs/benchmarks.md#scale.
 
 Usage: python scripts/benchmark_scale.py overhead|startup|long-run|sample|dask [-n N] [--scratch FOLDER]
        python scripts/benchmark_scale.py load CLEVR_SCENES.json [-n N]

@@ -51,7 +51,7 @@ class Mean(Struct, frozen=True):
 
 
 class PaintReport(Struct, frozen=True):
-    """Means over boxes, by method and by class. docs/benchmarks/paint.md defines each figure."""
+    """Means over boxes, by method and by class. docs/benchmarks.md#paint defines each figure."""
 
     boxes: int
     methods: dict[str, dict[str, Mean]]
