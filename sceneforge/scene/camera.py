@@ -12,7 +12,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
-from sceneforge.scene.values import Length, Point, Side
+from sceneforge.errors import SceneforgeError
+from sceneforge.scene.values import MAX_IMAGE_SIDE, Length, Point, Side
 
 
 def projection_rows(position: Any, target: Any, focal_px: float, width: float, height: float) -> Any:
@@ -56,6 +57,17 @@ class Camera(Struct, frozen=True):
     target: Point
     size: tuple[Side, Side]  # Width, height.
     focal: Length
+
+    def require_usable(self) -> None:
+        """Refuse a camera that gives no picture."""
+        if not all(1 <= side <= MAX_IMAGE_SIDE for side in self.size):
+            raise SceneforgeError(f"the image size {self.size} must be from 1 to {MAX_IMAGE_SIDE} a side")
+        if not (math.isfinite(sum((*self.position, *self.target, self.focal))) and self.focal > 0):
+            raise SceneforgeError("the camera has a number that is not finite, or a focal length that is not above 0")
+        if math.dist(self.position, self.target) < 1e-6:
+            raise SceneforgeError("the camera stands at its own target, so it has no direction")
+        if self.position[2] <= 0:
+            raise SceneforgeError(f"the camera is at height {self.position[2]:g}; it must be above the ground, Z = 0")
 
     @property
     def focal_px(self) -> float:

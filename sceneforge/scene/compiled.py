@@ -8,18 +8,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import config, njit, types
+from numba import njit, types
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from sceneforge.scene import camera
+from sceneforge.scene.cores import CORES as CORES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fast-math: with it, the last bit of a result depends on the order in which a process happened to compile.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-
-CORES: int = config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
 
 
 def kernel(function: Function) -> Function:
@@ -53,6 +53,12 @@ class _SourceCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._digest = _source_digest(function.__module__)  # Now, while the files are those that were imported.
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all of its compiler, SciPy included, which is half of a command's start-up."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return *super()._index_key(signature, codegen), self._digest

@@ -176,6 +176,10 @@ def _count(call: _Emitter) -> ir.Value:
     return call.builder.ctpop(_bits(call))
 
 
+def _first(call: _Emitter) -> ir.Value:
+    return call.builder.cttz(_bits(call), cgutils.false_bit)
+
+
 def _reduction(name: str) -> Callable[..., Any]:
     def emit(call: _Emitter) -> ir.Value:
         result = _llvm(call.builder, f"vector.reduce.{name}.v{WIDTH}f32", call.values[0], returns=ir.FloatType())
@@ -226,6 +230,7 @@ def _store_texels(call: _Emitter) -> ir.Value:
 
 dot = _define(2, _LANES, _dot)
 count = _define(1, types.int64, _count)
+first = _define(1, types.int64, _first)  # The index of the first lane that is true.
 some = _define(1, types.boolean, lambda call: call.builder.icmp_unsigned("!=", _bits(call), ir.IntType(64)(0)))
 least, greatest = _reduction("fmin"), _reduction("fmax")
 lane = _define(2, types.float32, lambda call: call.builder.extract_element(*call.values))

@@ -6,20 +6,24 @@ from sceneforge.scene.compiled import device
 from sceneforge.scene.ground import hit_ground
 from sceneforge.scene.lanes import Lanes, Mask, Vec, dot, greatest, lanes, some, vec, where
 from sceneforge.scene.solids import CENTRE, MISS, RADIUS, Floats, intersect, normal_at, triple
+from sceneforge.tracer.culling import list_nearby
 from sceneforge.tracer.lighting import KNOWN, illuminate, store_vec
 from sceneforge.tracer.maps import ground_address, read_map, solid_address, solid_map
-from sceneforge.tracer.materials import COAT, blurred_highlights, reflect
-from sceneforge.tracer.stage import ALBEDO, LOBE_ALPHA, LOBE_WEIGHT, METALLIC, SHADOW_MAPS, Scratch, Stage
+from sceneforge.tracer.materials import blurred_highlights, reflect
+from sceneforge.tracer.stage import ALBEDO, COAT, LOBE_ALPHA, LOBE_WEIGHT, METALLIC, SHADOW_MAPS, Scratch, Stage
 
 # The least roughness that a ray finds, by the lobe that it left. It smooths caustics, as Cycles' glossy filter does.
 AFTER_MIRROR, AFTER_GLOSS, AFTER_DIFFUSE = 0.15, 0.25, 0.48
 
 
 @device
-def _nearest(stage: Stage, origin: Vec, direction: Vec, limit: Lanes, own: Lanes) -> tuple[Lanes, Lanes]:
+def _nearest(
+    stage: Stage, scratch: Scratch, origin: Vec, direction: Vec, limit: Lanes, own: Lanes
+) -> tuple[Lanes, Lanes]:
     """The distance to the first solid before `limit` other than `own`, and its index or -1."""
     owner = lanes(-1)
-    for k in range(stage.objects):
+    for i in range(list_nearby(stage, scratch, origin, direction, lanes(0), lanes(0), limit)):
+        k = scratch.nearby[i]
         solid = stage.solids[k]
         centre, radius = triple(solid, CENTRE) - origin, solid[RADIUS]
         along = dot(centre, direction)
@@ -65,9 +69,8 @@ def incoming(
     total, carried, own = vec(0, 0, 0), vec(1, 1, 1), lanes(source)
     hits = stage.mirror_bounces if blur <= AFTER_MIRROR else 2
     for hit in range(hits):
-        t, owner = _nearest(
-            stage, origin, direction, where(wanted, hit_ground(stage.sheet, origin, direction), -MISS), own
-        )
+        limit = where(wanted, hit_ground(stage.sheet, origin, direction), -MISS)
+        t, owner = _nearest(stage, scratch, origin, direction, limit, own)
         p, on_ground = origin + direction * t, wanted & (owner < 0) & (t < MISS)
         found = where(wanted & (t >= MISS), triple(stage.sky, 0), 0)
         if some(on_ground):

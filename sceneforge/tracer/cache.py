@@ -21,6 +21,7 @@ from sceneforge.scene.solids import (
     unit,
 )
 from sceneforge.tracer.bounce import AFTER_DIFFUSE, AFTER_GLOSS, incoming
+from sceneforge.tracer.culling import list_nearby
 from sceneforge.tracer.lighting import COARSE, illuminate, load_vec
 from sceneforge.tracer.maps import ground_texel, read_map, solid_map, solid_texel
 from sceneforge.tracer.materials import SHARP, cross, lobe_alphas, reflect, tangents, unmasked, visible_facet
@@ -85,10 +86,10 @@ def _gloss(stage: Stage, scratch: Scratch, cache: Floats, k: int, lobe: int, p: 
 
 
 @device
-def _uncovered(stage: Stage, p: Vec) -> Vec:
+def _uncovered(stage: Stage, scratch: Scratch, p: Vec) -> Vec:
     """Move ground points out from under the solids that stand on them, lest their darkness spread past the rim."""
-    for k in range(stage.objects):
-        solid = stage.solids[k]
+    for i in range(list_nearby(stage, scratch, p, vec(0, 0, 1), lanes(0), lanes(0), lanes(1))):
+        solid = stage.solids[scratch.nearby[i]]
         local = to_local(solid, p + vec(0, 0, 0.01) - triple(solid, CENTRE)) * triple(solid, INVERSE_HALF)
         offset, outward = from_core(solid[KIND], solid[ROUNDING], local)
         covered = dot(offset, outward) < 1
@@ -113,7 +114,7 @@ def fill_ground(stage: Stage, scratch: Scratch, cache: Floats, step: int, rays: 
                 start, value = stage.radiance_start, light * triple(stage.ground_albedo, 0) * (1 / math.pi)
             else:
                 p, normal = ground_texel(stage, x, y)
-                p = _uncovered(stage, p)
+                p = _uncovered(stage, scratch, p)
                 if step == GROUND_DIRECT:
                     start, value = stage.direct_start, illuminate(stage, scratch, p, normal, x == x, -1, COARSE)
                 else:

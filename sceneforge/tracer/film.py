@@ -1,5 +1,7 @@
 """From linear radiance to sRGB."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,12 +26,10 @@ def encode_srgb(values: Floats) -> None:
 
 
 @kernel
-def quantise(film: Floats, left: int, top: int, image: NDArray[np.uint8]) -> None:
-    """Round the part of a (rows, columns, 4) film that starts at (`left`, `top`) into an 8-bit image."""
+def cut_out(film: Floats, left: int, top: int, image: NDArray[Any], offset: np.float32) -> None:
+    """Copy the part of a (rows, columns, 4) film that starts at (`left`, `top`). An `offset` of 0.5 rounds to bytes."""
     for y in range(image.shape[0]):
         source, target = film[top + y, left:].ravel(), image[y].ravel()
         for x in range(image.shape[1]):
             for channel in range(3):
-                target[np.uint64(3 * x + channel)] = np.uint8(
-                    np.int32(source[np.uint64(4 * x + channel)] + np.float32(0.5))
-                )
+                target[np.uint64(3 * x + channel)] = source[np.uint64(4 * x + channel)] + offset

@@ -32,6 +32,7 @@ from sceneforge.scene.solids import (
     to_local,
     triple,
 )
+from sceneforge.tracer.culling import list_nearby
 from sceneforge.tracer.stage import AREA, AXIS, CACHE_SHADOW_SAMPLES, INTENSITY, POSITION, REACH, Scratch, Stage
 
 # Where `illuminate` takes shadows from: many rays; many rays spread over `scratch.footprint`, against the listed
@@ -86,7 +87,8 @@ def list_suspects(stage: Stage, scratch: Scratch, p: Vec, width: Lanes) -> int:
         offset, found = triple(stage.lights[light], POSITION) - p, 0
         distance = sqrt(dot(offset, offset))
         towards, spread = offset / distance, stage.lights[light, REACH] / distance
-        for k in range(stage.objects):
+        for i in range(list_nearby(stage, scratch, p, towards, width, spread, distance)):
+            k = scratch.nearby[i]
             if some(cone_against(stage.solids[k], p, towards, width, spread, distance)[0]):
                 scratch.suspects[light, found] = k
                 found += 1
@@ -105,8 +107,10 @@ def _visibility(
     if mode == SUSPECTED:
         across, down = load_vec(scratch.footprint, 0), load_vec(scratch.footprint, 3)
     width = sqrt(dot(down, down)) * 0.6
-    for i in range(scratch.suspect_count[light] if mode == SUSPECTED else stage.objects):
-        k = scratch.suspects[light, i] if mode == SUSPECTED else i
+    listed = mode == SUSPECTED
+    count = scratch.suspect_count[light] if listed else list_nearby(stage, scratch, p, towards, width, spread, limit)
+    for i in range(count):
+        k = scratch.suspects[light, i] if listed else scratch.nearby[i]
         if k != own:
             maybe, surely = cone_against(stage.solids[k], p, towards, width, spread, limit)
             if some(maybe):

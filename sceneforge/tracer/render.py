@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.scene.compiled import CORES, kernel
+from sceneforge.scene.compiled import kernel
+from sceneforge.scene.cores import CORES
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.lanes import WIDTH
 from sceneforge.scene.solids import Floats
 from sceneforge.tracer import cache as steps
 from sceneforge.tracer.cache import SOLID_SHADOWS, fill_ground, fill_solids
-from sceneforge.tracer.film import encode_srgb, quantise
+from sceneforge.tracer.film import cut_out, encode_srgb
 from sceneforge.tracer.quality import Quality, resolve_quality
 from sceneforge.tracer.stage import SCRATCH, Scratch, Stage, build_stage, new_record
 from sceneforge.tracer.tiles import TILE, shade_tiles
@@ -34,7 +35,7 @@ def trace(
     film, (left, top, width, height) = _expose(graph, quality, window, threads)
     image = np.empty((height, width, 3), np.uint8)
     encode_srgb(film.ravel())
-    quantise(film, left, top, image)
+    cut_out(film, left, top, image, np.float32(0.5))
     return image
 
 
@@ -43,7 +44,9 @@ def radiance(
 ) -> Floats:
     """Like `trace`, but linear, unclipped and unrounded."""
     film, (left, top, width, height) = _expose(graph, quality, window, threads)
-    return film[top : top + height, left : left + width, :3]
+    image = np.empty((height, width, 3), np.float32)
+    cut_out(film, left, top, image, np.float32(0))
+    return image
 
 
 def to_srgb(linear: Floats) -> Floats:
@@ -110,7 +113,7 @@ def _expose(
     x, y = left % TILE, top % TILE
     film = np.empty((y + height + -(y + height) % TILE, x + width + -(x + width) % TILE, 4), np.float32)
     cache = np.zeros(4 * stage["texel_count"], np.float32)
-    parts = max(threads or min(CORES, _MAX_THREADS), 1)
+    parts = min(max(threads or CORES, 1), _MAX_THREADS)
     scratches = [new_record(SCRATCH) for _ in range(parts)]
     with ThreadPoolExecutor(parts) as pool:
         for step, rays in _schedule(stage, quality):
