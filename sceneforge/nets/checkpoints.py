@@ -11,7 +11,8 @@ from torch.optim import Optimizer
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import PARTIAL_PREFIX, atomic_path
 from sceneforge.nets.presets import flattened
-from sceneforge.nets.weights import read_tensors, write_tensors
+from sceneforge.nets.weight_files import read_tensors
+from sceneforge.nets.weights import write_tensors
 
 CHECKPOINT = "checkpoint.safetensors"
 SETTINGS = "config.json"

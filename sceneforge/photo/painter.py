@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.nets import fold_batch_norms, load_weights, shipped_weights
-from sceneforge.nets.weights import files_by_kind
+from sceneforge.nets.weight_files import files_by_kind
 from sceneforge.photo.image_generator import ImageConfig, ImageGenerator
 from sceneforge.photo.labels import OUTSIDE, Box, Mask, Pixels, Thing, checked_labels
 from sceneforge.photo.layout_generator import LayoutConfig, LayoutGenerator

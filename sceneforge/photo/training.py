@@ -9,7 +9,7 @@ import torch
 from sceneforge import nets
 from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.nets.training import Batches
-from sceneforge.nets.weights import read_tensors, weights_file
+from sceneforge.nets.weight_files import read_tensors, weights_file
 from sceneforge.photo.examples import ImageBatches, LayoutBatches, SegmenterBatches
 from sceneforge.photo.readers import read_photo_set
 from sceneforge.photo.recipes import (

@@ -23,7 +23,7 @@ class Networks:
         self._files: dict[str, Path] = {}
         self._device = device
         if paths := list(weights):
-            from sceneforge.nets.weights import files_by_kind
+            from sceneforge.nets.weight_files import files_by_kind
 
             self._files = files_by_kind(paths, _KINDS)
         if device is not None:
