@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +12,7 @@ from msgspec import Struct
 
 from sceneforge.codec.images import MIN_PSNR, as_scene, compress_image, require_psnr
 from sceneforge.codec.pictures import encode_avif, encode_picture
-from sceneforge.errors import SceneforgeError
+from sceneforge.evaluation.reports import aligned, first
 from sceneforge.files import StrPath
 from sceneforge.formats import find_images, read_image
 from sceneforge.jobs import Compute, ordered_map, progress_bar
@@ -68,7 +67,7 @@ class CodecReport(Struct, frozen=True):
             span = f"{self.curves[name][0].psnr_db:.1f} to {self.curves[name][-1].psnr_db:.1f} dB"
             reached = f"{times * self.size:,.0f} bytes, {times:.1f} times ours"
             rows[f"{name} at equal PSNR"] = f"not reached; it spans {span}" if math.isnan(times) else reached
-        return "\n".join(f"{name:40}{value}" for name, value in rows.items())
+        return aligned(rows)
 
 
 class Measurement(NamedTuple):
@@ -94,6 +93,7 @@ def measure_image(image: Image, parsed: ParseGraph, min_psnr: float = MIN_PSNR) 
 
 
 def summarise(measured: Sequence[Measurement]) -> CodecReport:
+    """Means over the images. A peer's size at our PSNR is interpolated in its logarithm."""
     curves = {
         name: [RatePoint(*row) for row in np.mean([each.curves[name] for each in measured], axis=0).tolist()]
         for name in measured[0].curves
@@ -107,16 +107,11 @@ def summarise(measured: Sequence[Measurement]) -> CodecReport:
     return CodecReport(len(measured), fallbacks, size, db, worst, times, curves)
 
 
-@dataclass(frozen=True)
-class _Work:
-    min_psnr: float
-    parser: dict[str, Any]
+def _measure_files(paths: Sequence[Path], min_psnr: float, **parser: Any) -> list[Measurement]:
+    from sceneforge.parsing import parse_image
 
-    def __call__(self, chunk: Sequence[Path]) -> list[Measurement]:
-        from sceneforge.parsing import parse_image
-
-        images = map(read_image, chunk)
-        return [measure_image(i, parse_image(i, **self.parser, threads=1).graph, self.min_psnr) for i in images]
+    images = map(read_image, paths)
+    return [measure_image(image, parse_image(image, **parser, threads=1).graph, min_psnr) for image in images]
 
 
 def evaluate_codec(
@@ -132,10 +127,8 @@ def evaluate_codec(
 ) -> CodecReport:
     """Compress the first `n` images, or all, with each codec at several rates. See `plot_rate_distortion`."""
     require_psnr(min_psnr)
-    if n is not None and n < 1:
-        raise SceneforgeError(f"-n must be at least 1, not {n}")
-    paths, measured = find_images(images)[:n], []
-    work = _Work(min_psnr, {"grammar": grammar, "weights": weights, "device": device})
+    paths, measured = first(find_images(images), n), []
+    work = partial(_measure_files, min_psnr=min_psnr, grammar=grammar, weights=weights, device=device)
     with (
         progress_bar(len(paths), "image", show=progress) as advance,
         closing(ordered_map(work, paths, Compute(workers, processes=False))) as results,

@@ -11,6 +11,7 @@ from msgspec import Struct
 from scipy.optimize import linear_sum_assignment
 
 from sceneforge.errors import SceneforgeError
+from sceneforge.evaluation.reports import aligned, first
 from sceneforge.files import StrPath
 from sceneforge.formats import read_labelled_images, read_scenes
 from sceneforge.metrics import average_precision
@@ -37,7 +38,7 @@ class ParserReport(Struct, frozen=True):
     position_mse: float
     relations: float
     median_yaw_deg: float
-    explained: float
+    explained: float  # Or, with `fast`, which verifies nothing, at least not rejected.
     mean_fit_db: float
 
     def __str__(self) -> str:
@@ -49,10 +50,10 @@ class ParserReport(Struct, frozen=True):
             "Position MSE per coordinate": f"{self.position_mse:.2g}",
             "Relations right": f"{self.relations:.2f}%",
             "Median yaw error": f"{self.median_yaw_deg:.2f} degrees",
-            "Images explained": f"{self.explained:.1f}%",
+            "Images not rejected": f"{self.explained:.1f}%",
             "Mean fit": f"{self.mean_fit_db:.1f} dB",
         }
-        return "\n".join(f"{name:40}{value}" for name, value in rows.items())
+        return aligned(rows)
 
 
 def evaluate_parser(
@@ -70,9 +71,7 @@ def evaluate_parser(
     """Parse the first `n` images of a data set, or all, and compare with its scenes. See `parse` for the options."""
     from sceneforge.datasets.parsing import parse
 
-    if n is not None and n < 1:
-        raise SceneforgeError(f"-n must be at least 1, not {n}")
-    truths = {each.path: each.graph for each in read_labelled_images(data, split, held_out=True)[:n]}
+    truths = {each.path: each.graph for each in first(read_labelled_images(data, split, held_out=True), n)}
     with TemporaryDirectory() as folder:
         done = parse(
             truths,
@@ -99,9 +98,7 @@ def compare_scenes(parsed: Sequence[ParseGraph], truths: Sequence[ParseGraph]) -
         confidences += own
         found, real = (np.reshape([item.position for item in scene.objects], (-1, 3)) for scene in (graph, truth))
         apart = np.linalg.norm(found[:, None] - real, axis=2)
-        alike = np.array([[a.label == b.label for b in truth.objects] for a in graph.objects], bool).reshape(
-            apart.shape
-        )
+        alike = np.array([a.label == b.label for a in graph.objects for b in truth.objects], bool).reshape(apart.shape)
         for distance, flags in hits.items():
             flags += _hits(np.where(alike, apart, np.inf), own, distance)
         chosen = zip(*linear_sum_assignment(np.minimum(apart, _PAIRED_WITHIN) + 0.1 * ~alike), strict=True)
@@ -127,7 +124,7 @@ def compare_scenes(parsed: Sequence[ParseGraph], truths: Sequence[ParseGraph]) -
         position_mse=_mean(sum(squares), len(squares)),
         relations=_mean(100 * right_relations, sum(4 * count * (count - 1) for count in counts)),
         median_yaw_deg=float(np.median(yaws)) if yaws else math.nan,
-        explained=_mean(100 * sum(graph.extras.get("explained", True) for graph in parsed), len(parsed)),
+        explained=_mean(100 * sum(graph.extras.get("explained") is not False for graph in parsed), len(parsed)),
         mean_fit_db=_mean(sum(graph.extras.get("fit_db", math.nan) for graph in parsed), len(parsed)),
     )
 

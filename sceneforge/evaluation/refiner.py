@@ -8,14 +8,14 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from sceneforge.errors import SceneforgeError
+from sceneforge.evaluation.reports import aligned, first
 from sceneforge.files import StrPath
-from sceneforge.formats import read_image, read_labelled_images
+from sceneforge.formats import read_labelled_images
 from sceneforge.jobs import progress_bar
 from sceneforge.metrics import psnr, ssim
 from sceneforge.refiner import load_refiner
-from sceneforge.refiner.data import require_same_view
-from sceneforge.refiner.inference import Image, resized
+from sceneforge.refiner.data import read_view
+from sceneforge.refiner.inference import Image
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.tracer import ground_truth, to_srgb
 
@@ -42,7 +42,7 @@ class RefinerReport(Struct, frozen=True):
             "Mask IoU, refined images": f"{self.mask_iou:.4f}",
             "Mask IoU, true images": f"{self.true_mask_iou:.4f}",
         }
-        return "\n".join(f"{name:28}{value}" for name, value in rows.items())
+        return aligned(rows)
 
 
 def evaluate_refiner(
@@ -55,18 +55,14 @@ def evaluate_refiner(
     progress: bool = True,
 ) -> RefinerReport:
     """Refine the first `n` scenes of a data set, or all, and compare with its images."""
-    if n is not None and n < 1:
-        raise SceneforgeError(f"-n must be at least 1, not {n}")
-    labelled, refiner = read_labelled_images(data, split, held_out=True)[:n], load_refiner(weights, device)
+    labelled, refiner = first(read_labelled_images(data, split, held_out=True), n), load_refiner(weights, device)
     scores: list[list[float]] = [[], [], [], [], []]
     whole, structure, inside, agreement, yardstick = scores
     with progress_bar(len(labelled), "image", show=progress) as advance:
         for start in range(0, len(labelled), _CHUNK):
             chunk = labelled[start : start + _CHUNK]
             for item, made in zip(chunk, refiner(item.graph for item in chunk), strict=True):
-                true, mask = read_image(item.path), ground_truth(item.graph).mask
-                require_same_view(item.path, true, item.graph)
-                true = resized(true, item.graph.camera.size)
+                true, mask = read_view(item.path, item.graph, item.graph.camera.size), ground_truth(item.graph).mask
                 whole.append(psnr(made, true))
                 structure += [ssim(made, true)] if min(mask.shape) >= 7 else []
                 inside += [psnr(made, true, mask > 0)] if mask.any() else []

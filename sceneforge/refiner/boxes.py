@@ -77,7 +77,7 @@ def _tensor(values: object) -> Tensor:
     return torch.from_numpy(np.array(values, np.float32))
 
 
-def require_vocabulary(graph: ParseGraph, known: Vocabulary) -> None:
+def require_vocabulary(graph: ParseGraph, known: Vocabulary, advice: str) -> None:
     """Refuse a scene with a word that the model never saw, or that meant something else to it."""
     for item in graph.objects:
         for attribute in ATTRIBUTES:
@@ -91,9 +91,7 @@ def require_vocabulary(graph: ParseGraph, known: Vocabulary) -> None:
             else:
                 continue
             place = f"{graph.image_filename}: " if graph.image_filename else ""
-            raise SceneforgeError(
-                f"{place}object #{item.id}: {cause}; use the tracer, or train a refiner on such scenes"
-            )
+            raise SceneforgeError(f"{place}object #{item.id}: {cause}; {advice}")
 
 
 def _meaning(vocabulary: Vocabulary, attribute: str, word: str) -> object:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from sceneforge.nets import Config, Schedule
+from sceneforge.nets.training import Count, Positive
 from sceneforge.scene.look import Look
 from sceneforge.scene.values import Length
 from sceneforge.scene.vocabulary import Vocabulary
@@ -13,14 +14,14 @@ KIND = "refiner"
 LEVELS = 8
 
 Weight = Annotated[float, Meta(ge=0)]
-Count = Annotated[int, Meta(ge=0)]
+Width = Annotated[int, Meta(ge=2, le=512)]
 
 
 class Network(Config, frozen=True):
     """`width` is that of the outermost level; the `pruned_skips` outermost levels have no skip connection."""
 
     design: Literal["slim", "paper"] = "slim"
-    width: Annotated[int, Meta(ge=2, le=512)] = 64
+    width: Width = 64
     pruned_skips: Annotated[int, Meta(ge=0, lt=LEVELS)] = 2
 
 
@@ -44,9 +45,9 @@ class Recipe(Config, frozen=True):
     detail_weight: Weight = 200.0
     gan_weight: Weight = 0.0
     gan_start: Count = 0
-    critic_width: Annotated[int, Meta(ge=2, le=512)] = 16
+    critic_width: Width = 16
     guided_steps: Count = 1500
-    scenes: Annotated[int, Meta(gt=0)] = 4000
+    scenes: Positive = 4000
     schedule: Schedule = Schedule(
         steps=10000, batch_size=1, warmup_steps=50, decay_fraction=0.8, ema_decay=0.995, log_every=100
     )
@@ -64,6 +65,6 @@ PRESETS = {
         critic_width=64,
         guided_steps=0,
         scenes=70000,
-        schedule=Schedule(steps=200000, batch_size=8),
+        schedule=Schedule(steps=200000, batch_size=8, workers=4),
     ),
 }

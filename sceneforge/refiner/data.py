@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -41,7 +40,7 @@ class Examples:
         """A grammar gives `count` scenes; a folder gives all that its `split` has."""
         self._paths: list[Path] = []
         if isinstance(source, Grammar) or not is_data_set(source, bundled_grammars()):
-            grammar = load_grammar(source if isinstance(source, Grammar | str) else Path(source))
+            grammar = load_grammar(source)
             self.graphs = Sampler(grammar, seed=seed, split=split or "refiner").scenes(0, count)
         else:
             labelled = read_labelled_images(source, split)
@@ -72,21 +71,21 @@ class Examples:
         if (pixels := self._cache.get((index, size))) is not None:
             return pixels
         graph = self.graphs[index]
-        image = read_image(self._paths[index]) if self._paths else trace(graph, threads=1)
-        if self._paths:
-            require_same_view(self._paths[index], image, graph)
+        image = read_view(self._paths[index], graph, size) if self._paths else resized(trace(graph, threads=1), size)
         covered = (ground_truth(graph).mask > 0).astype(np.uint8) * 255
-        pixels = cv2.merge([*cv2.split(resized(image, size)), resized(covered, size)]).astype(np.uint8, copy=False)
+        pixels = np.dstack([image, resized(covered, size)])
         if pixels.nbytes <= self._room:
             self._cache[index, size], self._room = pixels, self._room - pixels.nbytes
         return pixels
 
 
-def require_same_view(path: Path, image: NDArray[np.uint8], graph: ParseGraph) -> None:
-    """Refuse an image that cannot be the camera's, or a scaled copy of it."""
+def read_view(path: Path, graph: ParseGraph, size: tuple[int, int]) -> NDArray[np.uint8]:
+    """A scene's image, stretched to `size`. One that cannot be the camera's, or a scaled copy of it, is refused."""
+    image = read_image(path)
     (height, width), (across, down) = image.shape[:2], graph.camera.size
     if abs(width * down - height * across) > max(across, down):
         raise SceneforgeError(f"{path}: is {width}x{height}, but its scene's camera sees {across}x{down}")
+    return resized(image, size)
 
 
 class Batches:

@@ -17,7 +17,7 @@ from torch import Tensor
 from sceneforge import nets
 from sceneforge.files import StrPath
 from sceneforge.nets.devices import Precision, bf16_is_faster, torch_threads
-from sceneforge.nets.weights import weights_file
+from sceneforge.nets.weight_files import weights_file
 from sceneforge.refiner.boxes import Boxes, canvas_rows, pack_boxes, require_vocabulary
 from sceneforge.refiner.config import KIND, RefinerConfig
 from sceneforge.refiner.projector import EMBEDDING, Projector, owners
@@ -67,7 +67,7 @@ class Refiner:
     def check(self, graphs: Iterable[ParseGraph]) -> None:
         """Refuse, by name, a scene with a word that this model did not learn."""
         for graph in graphs:
-            require_vocabulary(graph, self.config.vocabulary)
+            require_vocabulary(graph, self.config.vocabulary, "use the tracer, or train a refiner on such scenes")
 
     @torch.inference_mode()
     def instance_map(self, graph: ParseGraph, dtype: DTypeLike = np.float32) -> NDArray[np.floating]:

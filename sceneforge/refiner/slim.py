@@ -58,9 +58,8 @@ class _Gated(nn.Module):
 def _rowwise(layers: nn.Module, *parts: Tensor) -> Tensor:
     """Apply `layers` to the joined rows, padded to one of few lengths: each new length costs a kernel's compilation."""
     count = len(parts[0])
-    return layers(functional.pad(torch.cat(parts, 1), (0, 0, 0, -count % max(256, 2 ** (count.bit_length() - 4)))))[
-        :count
-    ]
+    padding = -count % max(256, 2 ** (count.bit_length() - 4))
+    return layers(functional.pad(torch.cat(parts, 1), (0, 0, 0, padding)))[:count]
 
 
 class _Reader(nn.Module):

@@ -96,23 +96,24 @@ def train_refiner(
     """Train a refiner in the folder `output`, or resume the run there.
 
     `source` is a grammar, whose scenes are traced, or a folder of images with their scenes, such as CLEVR's download.
-    `start` is weights to go on from, or "shipped"; the network and its vocabulary are then those of that file.
+    `start` is weights to go on from, or "shipped"; the network and its vocabulary are then those of that file,
+    and `guided_steps` defaults to 0, as it has learned its outlines.
     """
-    recipe = nets.resolve_preset(PRESETS, preset, overrides)
+    recipe = nets.resolve_preset(PRESETS, preset, overrides if start is None else ["guided_steps=0", *overrides])
     begun = None
     if start is not None:
-        begun = nets.load_weights(
-            KIND, RefinerConfig, build_generator, None if start == "shipped" else Path(start), "cpu"
-        )
+        weights = None if start == "shipped" else Path(start)
+        begun = nets.load_weights(KIND, RefinerConfig, build_generator, weights, "cpu")
         if (design := begun.config.network.design) != recipe.network.design:
             raise SceneforgeError(f"{start}: holds a network of the {design} preset; pass --preset {design}")
         if recipe.network not in (PRESETS[preset].network, begun.config.network):
             raise SceneforgeError(f"{start}: its network is kept as it is; leave out --start or the network.* settings")
-        recipe = replace(recipe, network=begun.config.network, guided_steps=0)
+        recipe = replace(recipe, network=begun.config.network)
     examples = Examples(source, recipe.scenes, recipe.schedule.seed, split)
     config = begun.config if begun else examples.describe(recipe.network)
+    advice = "leave out --start to learn other words" if begun else "all scenes must define a word alike"
     for graph in examples.graphs:
-        require_vocabulary(graph, config.vocabulary)
+        require_vocabulary(graph, config.vocabulary, advice)
     torch.manual_seed(recipe.schedule.seed)
     task = RefinerTask(recipe, config)
     if begun:

@@ -22,7 +22,13 @@ SCENES = [
     replace(compose([(label, place)], camera=CAMERA), image_filename=f"{label[6]}.png", split="train")
     for label, place in [("large red rubber cube", (0, 1)), ("large blue metal sphere", (1, -1))]
 ]
-TINY = ["network.width=8", "schedule.warmup_steps=0", "schedule.decay_fraction=0", "critic_width=2"]
+TINY = [
+    "network.width=8",
+    "schedule.warmup_steps=0",
+    "schedule.decay_fraction=0",
+    "critic_width=2",
+    "schedule.workers=0",
+]
 
 
 @pytest.fixture
@@ -67,6 +73,13 @@ def test_the_command_goes_on_from_the_shipped_weights_on_a_grammar(cli, tmp_path
     status, _, error = cli(*command, "--start", "shipped", "--preset", "paper")
     assert status == 2 and "pass --preset slim" in error
     assert "network is kept" in cli(*command, "--start", "shipped", "--set", "network.width=32")[2]
+    assert "leave out --start" in cli(*command[:2], "table-setting", *command[3:], "--start", "shipped")[2]
+
+
+@pytest.mark.parametrize(("asked", "guided"), [([], False), (["guided_steps=5"], True)])
+def test_going_on_from_other_weights_is_guided_only_on_request(download, tmp_path, asked, guided):
+    result = train_refiner(download, tmp_path / "run", overrides=["schedule.steps=1", *asked], start="shipped")
+    assert ("generator/guide" in result.losses) == guided
 
 
 @pytest.mark.parametrize("model", ["refiner", "parser"])
