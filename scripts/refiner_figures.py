@@ -1,10 +1,11 @@
 """Draw the refiner's two figures: scenes from a grammar, and the paper's random boxes that no grammar placed.
 
-python scripts/refiner_figures.py docs/images
+python scripts/refiner_figures.py FOLDER [--grammar GRAMMAR] [--weights RUN]
 """
 
 import argparse
 import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,9 +32,13 @@ def scattered(graph: ParseGraph, rng: np.random.Generator) -> ParseGraph:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder, rng = parser.parse_args().folder, np.random.default_rng(0)
-    graphs = Sampler(load_grammar("clevr"), seed=0, split="figure", where="8 objects").scenes(0, 3)
-    views = {"instance map": instance_map_picture, "refiner": refine, "tracer": trace}
+    parser.add_argument("--grammar", default="clevr")
+    parser.add_argument("--weights", type=Path)
+    options, rng = parser.parse_args(), np.random.default_rng(0)
+    graphs = Sampler(load_grammar(options.grammar), seed=0, split="figure").scenes(0, 40)
+    graphs = sorted(graphs, key=lambda graph: abs(len(graph.objects) - 8))[:3]
+    views = {"instance map": instance_map_picture, "refiner": partial(refine, weights=options.weights), "tracer": trace}
+    options.folder.mkdir(parents=True, exist_ok=True)
     figures = {
         "refiner.jpg": (graphs, list(views)),
         "refiner-random-boxes.jpg": ([scattered(graph, rng) for graph in graphs], ["instance map", "refiner"]),
@@ -41,7 +46,7 @@ def main() -> None:
     for name, (scenes, rows) in figures.items():
         images = [views[row](graph) for row in rows for graph in scenes]
         sheet = contact_sheet(images, [row for row in rows for _ in scenes], len(scenes))
-        Image.fromarray(sheet).save(folder / name, quality=90, subsampling="4:4:4")
+        Image.fromarray(sheet).save(options.folder / name, quality=90, subsampling="4:4:4")
 
 
 if __name__ == "__main__":
