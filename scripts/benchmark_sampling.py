@@ -13,6 +13,8 @@ CONDITIONS = {
     "10 objects": ["10 objects"],
     "no red cube left of sphere": ["no red cube left of sphere"],
     "red cube left of blue sphere": ["red cube left of blue sphere"],
+    "red cube near blue sphere": ["red cube near blue sphere"],
+    "10 objects, no object near object": ["10 objects", "no object near object"],
     "10 objects, five chained relations": ["10 objects", *(f"{a} left of {b}" for a, b in pairwise(KINDS))],
 }
 CASES = ((3, 0, 0), (6, 0, 0), (6, 0.4, 0), (6, 0.4, 2), (10, 0, 0), (10, 0.4, 0), (10, 0.4, 5))
@@ -28,7 +30,7 @@ def chained(objects: int, margin: float, relations: int, pixels: int) -> Grammar
 
 def rate(sampler: Sampler, threads: int | None) -> float:
     """Over about half a second; in CPU time for one thread, which is how Scenic is timed."""
-    clock, count = time.process_time if threads == 1 else time.perf_counter, 256
+    clock, count = time.process_time if threads == 1 else time.perf_counter, 32
     while True:
         start = clock()
         sampler.scenes(0, count, threads)

@@ -1,5 +1,6 @@
 """Conditional samples against plain rejection, the mixing of the default chains, and a held-out combination."""
 
+import time
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -18,10 +19,12 @@ CASES = {
         ["3 red objects", "no metal sphere"],
         ["cube left of sphere", "sphere left of cylinder", "red object behind blue object"],
         ["large cube near small sphere", "leftmost object is a cylinder"],
+        ["at least 6 objects", "no object near object"],
+        ["large object far from large object by 5.5"],
     ),
     "towers": (["red object on cube", "2 towers"],),
 }
-POOL, SAMPLES = 60_000, 3000
+POOL, SECONDS, MOST_SAMPLES = 60_000, 4, 3000
 
 
 def statistics(scenes: Sequence[ParseGraph]) -> NDArray[np.float64]:
@@ -42,21 +45,27 @@ def rejected(grammar: Grammar, pool: Sequence[ParseGraph], where: Sequence[str])
     return [graph for graph in pool if all(satisfies(graph, condition) for condition in conditions)]
 
 
+def drawn(sampler: Sampler) -> list[ParseGraph]:
+    scenes, stop = [], time.perf_counter() + SECONDS
+    while len(scenes) < MOST_SAMPLES and time.perf_counter() < stop:
+        scenes += sampler.scenes(len(scenes), len(scenes) + 200)
+    return scenes
+
+
 def main() -> None:
-    print("| Conditions | Kept by rejection | Method | Largest difference, in SDs | Largest z |\n|---|--:|---|--:|--:|")
+    print("| Conditions | Kept by rejection | Method | Samples | Largest difference, in SDs | Largest z |")
+    print("|---|--:|---|--:|--:|--:|")
     for name, cases in CASES.items():
         grammar = load_grammar(name)
         pool = Sampler(grammar, seed=1).scenes(0, POOL)
         for where in cases:
             truth = statistics(rejected(grammar, pool, where))
             for method in ("auto", "chain"):
-                ours = statistics(Sampler(grammar, seed=2, where=where, method=method).scenes(0, SAMPLES))
+                ours = statistics(drawn(Sampler(grammar, seed=2, where=where, method=method)))
                 shift = abs(ours.mean(axis=0) - truth.mean(axis=0)) / np.maximum(truth.std(axis=0), 1e-9)
                 z = shift.max() / np.sqrt(1 / len(ours) + 1 / len(truth))
-                print(
-                    f"| `{name}`: {'; '.join(where)} | {len(truth):,} | {method} | {shift.max():.3f} | {z:.1f} |",
-                    flush=True,
-                )
+                case = f"`{name}`: {'; '.join(where)} | {len(truth):,}"
+                print(f"| {case} | {method} | {len(ours):,} | {shift.max():.3f} | {z:.1f} |", flush=True)
 
     clevr = load_grammar("clevr")
     samplers = {f"`{name}`": Sampler(load_grammar(name), seed=0) for name in ("clevr", "towers", "table-setting")}

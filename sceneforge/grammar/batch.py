@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from copy import copy
 from itertools import repeat
 
 import numpy as np
@@ -10,7 +11,7 @@ from frozendict import frozendict
 from msgspec.structs import replace
 
 from sceneforge.grammar.chain import run_chains
-from sceneforge.grammar.records import CLAUSE, HIDDEN, ITEM, LAW, LINK, SCENE, SLOT, TRACE, Arrays, Table
+from sceneforge.grammar.records import CLAUSE, HIDDEN, ITEM, KEEP, LAW, LINK, PLACED, SCENE, SLOT, TRACE, Arrays, Table
 from sceneforge.grammar.tables import Tables
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.coverage import VIEW_COLUMNS
@@ -51,6 +52,17 @@ class Batch:
     def arrays(self) -> Arrays:
         return self.scenes, self.paths, self.items, self.links
 
+    def placed(self, todo: Table) -> Table:
+        """Those of these scenes that have not failed."""
+        return todo[self.scenes["status"][todo] == PLACED]
+
+    def picked(self, rows: Table) -> "Batch":
+        """A batch with copies of these scenes."""
+        batch = copy(self)
+        batch.scenes, batch.paths, batch.items, batch.links = (array[rows] for array in self.arrays)
+        batch.everyone = np.arange(len(rows))
+        return batch
+
     def own_law(self) -> Table:
         """Give this batch a copy of its law, and return it to be changed."""
         self.law = self.law.view(np.uint8).copy().view(LAW)
@@ -70,7 +82,8 @@ class Batch:
         scratch = self.scratch(clauses)
         for run in range(_BLIND_RUNS + 1):
             if len(todo):
-                run_chains(self.law, self.arrays, scratch, todo, sweeps, run == _BLIND_RUNS)
+                self.scenes["runs"][todo] = run + 1
+                run_chains(self.law, self.arrays, scratch, todo, sweeps, run == _BLIND_RUNS, KEEP)
                 todo = todo[self.scenes["status"][todo] == HIDDEN]
 
     def objects(self) -> list[tuple[SceneObject, ...]]:

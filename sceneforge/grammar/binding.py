@@ -96,7 +96,7 @@ def _arranged(tables: Tables, path: tuple[int, ...], fallen: tuple[int, ...]) ->
     batch = Batch(tables, np.zeros(1, np.uint64), tables.root.objects, tables.root.links, len(path))
     trace, batch.paths[0], batch.scenes["nodes"] = batch.trace(), path, len(path)
     trace["draws"][list(fallen), STAND] = 1.0
-    arrange_one(batch.law, (tables.nodes, tables.stated, tables.numbers), batch.arrays, trace)
+    arrange_one(batch.law, tables.tree, batch.arrays, trace)
     return batch.items[0, : batch.scenes["items"][0]].copy(), batch.links[0, : batch.scenes["links"][0]].copy()
 
 

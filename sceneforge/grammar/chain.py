@@ -4,11 +4,14 @@ A move shifts, turns or lifts one object, or swaps two, and carries along whatev
 sweep shifts them all. Each proposal is symmetric and keeps volume, so it is accepted with probability
 exp(-change of energy) if no requirement breaks.
 The same moves, annealed on the size of the faults, find the valid layout that the chain starts from.
+
+A chain keeps the conditions, or it raises or lowers a penalty on missing them. The work done against a rising penalty
+gives an unbiased estimate of their probability for the derivation (annealed importance sampling).
 """
 
 import math
 
-from sceneforge.grammar.clauses import enlist, placed_bits, unmet
+from sceneforge.grammar.clauses import ALL_KINDS, adopt, placed_bits, unmet
 from sceneforge.grammar.derive import room
 from sceneforge.grammar.energy import (
     aim,
@@ -20,8 +23,8 @@ from sceneforge.grammar.energy import (
     own_faults,
     show,
 )
-from sceneforge.grammar.records import HIDDEN, PLACED, STUCK, Arrays, Record, Table, exponential, uniform
-from sceneforge.scene.compiled import device, kernel
+from sceneforge.grammar.records import HIDDEN, IMPOSE, KEEP, PLACED, STUCK, Arrays, Record, Table, exponential, uniform
+from sceneforge.scene.compiled import device, inlined, kernel
 
 # The cumulative shares of the moves; the rest are swaps.
 _JUMP, _SLIDE, _WALK, _TURN = 0.15, 0.55, 0.7, 0.8
@@ -29,9 +32,10 @@ _JUMP, _SLIDE, _WALK, _TURN = 0.15, 0.55, 0.7, 0.8
 # The search for a valid layout gives up after this many sweeps, or fewer where a sweep tests many pairs.
 _PATIENCE, _PAIR_BUDGET = 2000, 20_000_000
 _USUAL = 7  # A chain's length is given for this many objects. Fewer mix sooner, and more mix later.
+_PENALTY = 14.0  # The highest, for each change that the conditions need.
 
 
-@device
+@inlined
 def _queue(items: Table, first: int, second: int) -> int:
     """Queue the two items (or one, given twice) and their followers, and remember where they are."""
     items[0].queue, items[first].moved, count = first, True, 1
@@ -46,18 +50,12 @@ def _queue(items: Table, first: int, second: int) -> int:
     return count
 
 
-@device
+@inlined
 def _remember(items: Table, count: int) -> None:
     for k in range(count):
         item = items[items[k].queue]
-        item.old_x, item.old_y, item.old_z, item.old_lift, item.old_sight = (
-            item.x,
-            item.y,
-            item.z,
-            item.lift,
-            item.sight,
-        )
-        item.old_yaw, item.old_cos, item.old_sin = item.yaw, item.cos, item.sin
+        item.old_x, item.old_y, item.old_z, item.old_lift = item.x, item.y, item.z, item.lift
+        item.old_yaw, item.old_cos, item.old_sin, item.old_sight = item.yaw, item.cos, item.sin, item.sight
 
 
 @device
@@ -74,7 +72,7 @@ def _shift_all(law: Record, scene: Record, items: Table) -> int:
     return len(items)
 
 
-@device
+@inlined
 def _release(items: Table, count: int, undo: bool) -> None:
     for k in range(count):
         item = items[items[k].queue]
@@ -84,7 +82,7 @@ def _release(items: Table, count: int, undo: bool) -> None:
             item.yaw, item.cos, item.sin, item.sight = item.old_yaw, item.old_cos, item.old_sin, item.old_sight
 
 
-@device
+@inlined
 def _propose(law: Record, scene: Record, items: Table, i: int, j: int, count: int, move: float) -> None:
     """Move the queued items: swap i and j if they differ, and otherwise do to i what `move` selects."""
     item, u, v = items[i], 2 * uniform(scene) - 1, 2 * uniform(scene) - 1
@@ -126,7 +124,7 @@ def _propose(law: Record, scene: Record, items: Table, i: int, j: int, count: in
             item.z += items[item.support].z - items[item.support].old_z
 
 
-@device
+@inlined
 def _partner(scene: Record, items: Table, i: int, move: float) -> int:
     """The item that i swaps places with, or i itself."""
     j = int(uniform(scene) * len(items)) if move >= _TURN else i
@@ -150,91 +148,125 @@ def _hidden(law: Record, items: Table, solids: Table, view: Table, count: int, l
     return total
 
 
+@inlined
+def _queued_bits(items: Table, count: int) -> int:
+    bits = 0
+    for k in range(count):
+        bits |= items[items[k].queue].bits
+    return bits
+
+
+@device
+def _search(law: Record, scene: Record, items: Table, links: Table, scratch: Arrays, watch: bool) -> bool:
+    """Anneal until the layout meets the requirements and the conditions. False if it never does."""
+    clauses, slots, solids, view = scratch
+    watched, missing = placed_bits(clauses), unmet(law, clauses, slots, items, ALL_KINDS, False)
+    adopt(clauses)
+    for sweep in range(min(_PATIENCE, _PAIR_BUDGET // (len(items) + 1) ** 2) // (4 if watch else 1) + 4):
+        shake, valid = sweep % 4 == 2 and sweep > 4, True  # Valid objects may have to make way, too.
+        heat = law.unit * 0.15 * (1 - sweep % 100 / 100) ** 2
+        for i in range(len(items)):
+            before = math.inf  # The first round moves nothing, and only measures.
+            for attempt in range(0 if items[i].fixed else 4):
+                move = uniform(scene) * _TURN
+                count, limit = _queue(items, i, i), before + heat * exponential(scene)
+                if attempt:
+                    _propose(law, scene, items, i, i, count, move)
+                fault, changed = local_fault(law, items, links, count, limit), _queued_bits(items, count) & watched
+                judged = attempt > 0 and changed != 0 and fault <= limit
+                missed = unmet(law, clauses, slots, items, changed, False) if judged else missing
+                fault += missed if changed else 0.0
+                if watch and fault <= limit:
+                    fault += _hidden(law, items, solids, view, count, limit - fault)
+                _release(items, count, fault > limit)
+                if fault <= limit:
+                    before, missing = fault, missed
+                    if judged:
+                        adopt(clauses)
+                if before == 0 and not shake:
+                    break
+                valid = False
+        if valid:
+            return missing == 0
+    return False
+
+
+@device
+def _mix(
+    law: Record, scene: Record, items: Table, links: Table, scratch: Arrays, sweeps: int, watch: bool, mode: int
+) -> bool:
+    """Run the chain from a valid layout, and tell whether it succeeds.
+
+    To `IMPOSE` the conditions, it must meet them and win the Metropolis test against the surprise `to_beat`.
+    """
+    clauses, slots, solids, view = scratch
+    watched, missing = placed_bits(clauses), unmet(law, clauses, slots, items, ALL_KINDS, False)
+    adopt(clauses)
+    free = len(items) > 1
+    for i in range(len(items)):
+        free &= not items[i].fixed
+        items[i].sight = camera_energy(law, view, items[i])
+    current, sweeps = energy(law, items, links), math.ceil(sweeps * min(max(len(items) / _USUAL, 0.75) ** 3, 3.0))
+    penalty, surprise = 0.0 if mode == IMPOSE else _PENALTY, -math.log(max(scene.runs, 1))
+    limit, steps = scene.to_beat + exponential(scene) if mode == IMPOSE else math.inf, len(items) + free
+    for sweep in range(sweeps):
+        for i in range(steps):
+            if mode != KEEP:
+                share, last = (sweep * steps + i + 1) / (sweeps * steps), penalty
+                share = share if mode == IMPOSE else 1 - share
+                penalty = _PENALTY * share * math.sqrt(share)
+                surprise += abs(penalty - last) * missing
+                if surprise > limit:
+                    return False
+            if i == len(items):
+                count, accept = _shift_all(law, scene, items), True
+                for k in range(count):
+                    accept &= own_faults(law, items, items[k])[0] == 0
+            elif items[i].fixed:
+                continue
+            else:
+                move = uniform(scene)
+                j = _partner(scene, items, i, move)
+                count = _queue(items, i, j)
+                _propose(law, scene, items, i, j, count, move)
+                accept = local_fault(law, items, links, count, 0.0) == 0
+            if accept:
+                for k in range(count):
+                    items[items[k].queue].sight = camera_energy(law, view, items[items[k].queue])
+                proposed, missed, changed = energy(law, items, links), missing, _queued_bits(items, count) & watched
+                accept = proposed <= current or proposed - current < exponential(scene)
+                if accept and changed:
+                    missed = unmet(law, clauses, slots, items, changed, False)
+                    accept = missed <= missing or (mode != KEEP and (missed - missing) * penalty < exponential(scene))
+                accept = accept and not (watch and _hidden(law, items, solids, view, count, 0.0) > 0)
+                if accept:
+                    current, missing = proposed, missed
+                    if changed and mode != KEEP:
+                        adopt(clauses)
+            _release(items, count, not accept)
+    if mode == IMPOSE and (missing > 0 or surprise > limit):
+        return False
+    scene.surprise = surprise
+    return current < math.inf
+
+
 @kernel
-def run_chains(
-    laws: Table,
-    batch: Arrays,
-    scratch: Arrays,
-    todo: Table,
-    sweeps: int,
-    watch: bool,
-) -> None:
-    """Find a valid layout for each scene in `todo`, and then run its chain for `sweeps`.
+def run_chains(laws: Table, batch: Arrays, scratch: Arrays, todo: Table, sweeps: int, watch: bool, mode: int) -> None:
+    """Run the chain of each scene in `todo` for `sweeps`. To `KEEP` the conditions, it first finds a valid layout.
 
     Visibility is costly, so unless the chain must `watch` it, it is tested once, at the end.
     """
-    law, (scenes, _, all_items, all_links), (clauses, slots, solids, view) = laws[0], batch, scratch
-    watched = placed_bits(clauses)
+    law, (scenes, _, all_items, all_links), (solids, view) = laws[0], batch, scratch[2:]
     for s in todo:
         scene = scenes[s]
         items, links = all_items[s][: scene.items], all_links[s][: scene.links]
         aim(law, scene, view)
-        enlist(clauses, slots, items)
         for i in range(len(items)):
             items[i].stale = True
-
-        scene.status = STUCK
-        patience = min(_PATIENCE, _PAIR_BUDGET // (len(items) + 1) ** 2) // (4 if watch else 1) + 4
-        for sweep in range(patience):
-            shake, valid = sweep % 4 == 2 and sweep > 4, True  # Valid objects may have to make way, too.
-            heat = law.unit * 0.15 * (1 - sweep % 100 / 100) ** 2
-            for i in range(len(items)):
-                before = math.inf  # The first round moves nothing, and only measures.
-                for attempt in range(0 if items[i].fixed else 4):
-                    move = uniform(scene) * _TURN
-                    count, limit = _queue(items, i, i), before + heat * exponential(scene)
-                    if attempt:
-                        _propose(law, scene, items, i, i, count, move)
-                    fault = local_fault(law, items, links, count, limit)
-                    if len(clauses) and fault <= limit:
-                        fault += unmet(law, clauses, slots, items, False)
-                    if watch and fault <= limit:
-                        fault += _hidden(law, items, solids, view, count, limit - fault)
-                    _release(items, count, fault > limit)
-                    before = before if fault > limit else fault
-                    if before == 0 and not shake:
-                        break
-                    valid = False
-            if valid and (len(items) or unmet(law, clauses, slots, items, False) == 0):
-                scene.status = PLACED
-                break
-        if scene.status == STUCK:
-            continue
-
-        free = len(items) > 1
-        for i in range(len(items)):
-            free &= not items[i].fixed
-            items[i].sight = camera_energy(law, view, items[i])
-        current = energy(law, items, links)
-        for _ in range(math.ceil(sweeps * min(max(len(items) / _USUAL, 0.75) ** 3, 3.0))):
-            for i in range(len(items) + free):
-                if i == len(items):
-                    count, accept = _shift_all(law, scene, items), True
-                    for k in range(count):
-                        accept &= own_faults(law, items, items[k])[0] == 0
-                elif items[i].fixed:
-                    continue
-                else:
-                    move = uniform(scene)
-                    j = _partner(scene, items, i, move)
-                    count = _queue(items, i, j)
-                    _propose(law, scene, items, i, j, count, move)
-                    accept = local_fault(law, items, links, count, 0.0) == 0
-                if accept:
-                    kinds = 0
-                    for k in range(count):
-                        item = items[items[k].queue]
-                        item.sight, kinds = camera_energy(law, view, item), kinds | item.bits
-                    proposed = energy(law, items, links)
-                    accept = proposed <= current or proposed - current < exponential(scene)
-                    accept = accept and (kinds & watched == 0 or unmet(law, clauses, slots, items, False) == 0)
-                    accept = accept and not (watch and _hidden(law, items, solids, view, count, 0.0) > 0)
-                    current = proposed if accept else current
-                _release(items, count, not accept)
-        if not current < math.inf:
-            scene.status = STUCK
-        elif law.pixels and not watch and _hidden(law, items, solids, view, 0, 0.0) > 0:
-            scene.status = HIDDEN
+        scene.status, valid = STUCK, mode != KEEP or _search(law, scene, items, links, scratch, watch)
+        if valid and _mix(law, scene, items, links, scratch, sweeps, watch, mode):
+            hidden = law.pixels > 0 and not watch and _hidden(law, items, solids, view, 0, 0.0) > 0
+            scene.status = HIDDEN if hidden else PLACED
 
 
 @kernel
@@ -242,6 +274,5 @@ def meet_conditions(laws: Table, batch: Arrays, scratch: Arrays, todo: Table) ->
     """Mark as stuck each scene in `todo` whose layout misses the conditions."""
     for s in todo:
         scene = batch[0][s]
-        enlist(scratch[0], scratch[1], batch[2][s][: scene.items])
-        if unmet(laws[0], scratch[0], scratch[1], batch[2][s][: scene.items], False) > 0:
+        if unmet(laws[0], scratch[0], scratch[1], batch[2][s][: scene.items], ALL_KINDS, False) > 0:
             scene.status = STUCK

@@ -6,7 +6,9 @@ terms' covariance, which makes it Newton's and leaves no learning rate to choose
 """
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,17 +16,20 @@ from sceneforge.grammar.audit import terms_of
 from sceneforge.grammar.batch import Batch, stream_states
 from sceneforge.grammar.binding import batch_of, bind
 from sceneforge.grammar.model import ENERGY_TERMS, Energy, Grammar
-from sceneforge.grammar.records import PLACED, Table
+from sceneforge.grammar.records import Table
 from sceneforge.grammar.scoring import soft_stands
 from sceneforge.grammar.tables import tables_of
+from sceneforge.scene.cores import CORES
 from sceneforge.scene.graph import ParseGraph
 
 MOST_WEIGHT = 100.0  # A term that the data never pay for would otherwise get an infinite weight.
 _LEAST_WEIGHT = 0.01
-_CHAINS, _SWEEPS = 2000, 30
+_FEWEST_CHAINS, _MOST_CHAINS, _COPIES, _SWEEPS = 200, 2000, 4, 30
 _MOST_STEPS, _AVERAGED, _DENSITY_STEPS = 30, 4, 6
 _GRID = (7, 9)
-_ROUGHNESS, _SPREAD = 0.25, 3.0  # The prior deviations of the log density: between neighbours, and from 0.
+# The prior deviations of the log density: of its curvature, among which the data choose; of its slope; and from 0.
+_CURVATURES, _SLOPE, _SPREAD = np.geomspace(0.02, 2, 11), 2.0, 5.0
+_MOST_LOG = 9.0  # A file holds no larger density.
 
 Tick = Callable[[int], object]  # Is told of each step of the chains.
 
@@ -34,21 +39,21 @@ class _Chains:
 
     def __init__(self, grammar: Grammar, graphs: Sequence[ParseGraph], tick: Tick | None) -> None:
         tables, self.count, self._tick = tables_of(grammar), len(graphs), tick
-        bounds, copies = [bind(tables, graph, as_derived=True) for graph in graphs], -(-_CHAINS // len(graphs))
-        self.data = batch_of(tables, graphs, bounds)
-        self.samples = batch_of(
-            tables, [*graphs] * copies, bounds * copies, stream_states("CD", 0, self.count * copies)
-        )
-        self.data.law = self.law = self.samples.own_law()
-        self.origins = np.tile(np.arange(self.count), copies)
+        bounds = [bind(tables, graph, as_derived=True) for graph in graphs]
+        copies = -(-min(max(_COPIES * self.count, _FEWEST_CHAINS), _MOST_CHAINS) // self.count)
+        self.data, self.origins = batch_of(tables, graphs, bounds), np.tile(np.arange(self.count), copies)
+        self.law = self.data.own_law()
+        self.samples = self.data.picked(self.origins)
+        self.samples.scenes["random"] = stream_states("CD", 0, len(self.origins))
         self.stands = np.mean([soft_stands(tables, bound) for bound in bounds])
         self.fallen = np.mean([len(bound.fallen) for bound in bounds])
         self.alive = self.samples.everyone
         self.advance()
 
     def advance(self) -> None:
-        self.samples.settle(self.alive, _SWEEPS)
-        self.alive = self.alive[self.samples.scenes["status"][self.alive] == PLACED]
+        with ThreadPoolExecutor(CORES) as pool:
+            list(pool.map(partial(self.samples.settle, sweeps=_SWEEPS), np.array_split(self.alive, 2 * CORES)))
+        self.alive = self.samples.placed(self.alive)
         if self._tick:
             self._tick(1)
 
@@ -92,9 +97,7 @@ def _fit_weights(chains: _Chains, start: Table, rest: bool) -> Table:
         free[0] &= not unpaid[0]
         if unpaid[0] and (chains.stands or chains.data.links["soft"].any()):
             weights[0] = most[0]
-        prior = (
-            0.25 / np.maximum(np.maximum(np.abs(weights), np.abs(start)), 1) ** 2
-        )  # Holds a weight that hardly matters.
+        prior = 0.25 / np.abs([weights, start]).max(axis=0, initial=1) ** 2  # Holds a weight that hardly matters.
         step = np.zeros(len(weights))
         step[free] = np.linalg.solve(
             (covariance + np.diag(prior))[free][:, free], (gradient - prior * (weights - start))[free]
@@ -141,23 +144,42 @@ def _contradicted(chains: _Chains) -> bool:
     return bool(statistic > informed.sum() + 5 * np.sqrt(2 * informed.sum()))
 
 
+def _roughness(down: int, across: int) -> Table:
+    """The quadratic form of the grid's squared differences of these orders."""
+    differences = np.kron(np.diff(np.eye(_GRID[0]), down, axis=0), np.diff(np.eye(_GRID[1]), across, axis=0))
+    return differences.T @ differences
+
+
+def _likeliest_prior(information: Table, pull: Table) -> Table:
+    """The prior precision with the greatest evidence, for a log-likelihood with this curvature and this slope at 0.
+
+    It holds back bends and hardly any trend, and those only as far as the data look smooth.
+    """
+    loose = (_roughness(1, 0) + _roughness(0, 1)) / _SLOPE**2 + _roughness(0, 0) / _SPREAD**2
+    bends = _roughness(2, 0) + 2 * _roughness(1, 1) + _roughness(0, 2)
+
+    def evidence(prior: Table) -> float:
+        both = information + prior
+        return pull @ np.linalg.solve(both, pull) + np.linalg.slogdet(prior)[1] - np.linalg.slogdet(both)[1]
+
+    return max((loose + bends / deviation**2 for deviation in _CURVATURES), key=evidence)
+
+
 def _fit_density(chains: _Chains) -> Table:
-    """The log density on a grid, smoothed by a Gaussian prior on the differences of neighbours."""
+    """The log density on a grid, under a Gaussian prior."""
     law, weight = chains.law, float(chains.law["camera"][0])
     rows, columns = law["rows"], law["columns"] = _GRID
     law["log_density"] = 0
-    steps = [
-        np.kron(np.diff(np.eye(rows), axis=0), np.eye(columns)),
-        np.kron(np.eye(rows), np.diff(np.eye(columns), axis=0)),
-    ]
-    prior = sum(step.T @ step for step in steps) / _ROUGHNESS**2 + np.eye(rows * columns) / _SPREAD**2
     values, history = np.zeros(rows * columns), []
     chains.advance()
     measured = _grid_terms(chains.samples)
     for _ in range(_DENSITY_STEPS + _AVERAGED):
         gradient, covariance, measured = chains.compare(_grid_terms, measured)
+        # The samples' own noise is in the gradient too, and must not pass for a rough density.
+        trust = 1 / (1 + chains.count / max(len(chains.alive), 1))
+        prior = _likeliest_prior(trust * covariance, trust * (gradient + covariance @ values))
         step = np.linalg.solve(covariance + prior, gradient - prior @ values)
         values = values + step / max(1, np.abs(step).max() / 1.5)
-        law["log_density"][0, :rows, :columns] = values.reshape(_GRID) / weight
-        history.append(values)
-    return np.mean(history[-_AVERAGED:], axis=0).reshape(_GRID) / weight
+        history.append((values.reshape(_GRID) / weight).clip(-_MOST_LOG, _MOST_LOG))
+        law["log_density"][0, :rows, :columns] = history[-1]
+    return np.mean(history[-_AVERAGED:], axis=0)

@@ -20,23 +20,23 @@ from sceneforge.grammar.records import (
     Table,
     uniform,
 )
-from sceneforge.scene.compiled import device, kernel
+from sceneforge.scene.compiled import device, inlined, kernel
 from sceneforge.scene.relations import NEAR, ON
 
 
-@device
-def pick(numbers: Table, start: int, draw: float) -> int:
-    """The index that a uniform draw selects from the cumulative probabilities at `start`."""
+@inlined
+def _pick(numbers: Table, start: int, count: int, draw: float) -> int:
+    """The index that a uniform draw selects from the `count` cumulative probabilities at `start`."""
     index = 0
-    while numbers[start + index] <= draw:
-        index += 1
+    for k in range(start, start + count - 1):
+        index += numbers[k] <= draw
     return index
 
 
 @device
 def unfold(scene: Record, nodes: Table, numbers: Table, trace: Table, path: Table, kept: int) -> None:
     """List the nodes that the draws choose. A node whose trace is not marked `kept` gets new draws."""
-    scene.nodes, v = 0, 0
+    scene.nodes, scene.items, v = 0, 0, 0
     while v < len(nodes):
         node, state = nodes[v], trace[v]
         kind, choice = nodes[max(node.parent, 0)].kind, trace[max(node.parent, 0)].choice
@@ -49,10 +49,9 @@ def unfold(scene: Record, nodes: Table, numbers: Table, trace: Table, path: Tabl
                 for k in range(DRAWS):
                     state.draws[k] = uniform(scene)
             if node.kind == OR or node.kind == REPEAT:
-                state.choice = pick(numbers, node.table, state.draws[CHOICE])
+                state.choice = _pick(numbers, node.table, node.choices, state.draws[CHOICE])
             path[scene.nodes] = v
-            scene.nodes += 1
-            v += 1
+            scene.nodes, scene.items, v = scene.nodes + 1, scene.items + (node.kind == OBJECT), v + 1
 
 
 @device
@@ -167,7 +166,7 @@ def arrange(
     sort_items(items[: scene.items])
 
 
-@device
+@inlined
 def dress(law: Record, nodes: Table, numbers: Table, trace: Table, item: Record) -> None:
     """Set the item's attributes from its node's draws, or from those of the group that shares one."""
     node = nodes[item.node]
@@ -175,7 +174,8 @@ def dress(law: Record, nodes: Table, numbers: Table, trace: Table, item: Record)
         attribute = node.order[k]
         source, given = node.source[attribute], node.given[attribute]
         row = item.words[given] * law.words[attribute] if given >= 0 else 0
-        item.words[attribute] = pick(numbers, nodes[source].tables[attribute] + row, trace[source].draws[attribute])
+        start, draw = nodes[source].tables[attribute] + row, trace[source].draws[attribute]
+        item.words[attribute] = _pick(numbers, start, law.words[attribute], draw)
     size, shape = law.sizes + 3 * item.words[0], law.shapes + 4 * item.words[3]
     item.hx, item.hy, item.hz = numbers[size], numbers[size + 1], numbers[size + 2]
     item.solid, item.rounding, item.flat = int(numbers[shape]), numbers[shape + 1], numbers[shape + 3]
@@ -183,7 +183,7 @@ def dress(law: Record, nodes: Table, numbers: Table, trace: Table, item: Record)
     item.radius = math.sqrt((item.hx - item.corner) ** 2 + (item.hy - item.corner) ** 2) + item.corner
 
 
-@device
+@inlined
 def room(law: Record, items: Table, item: Record) -> tuple[float, float, float, float]:
     """The centre and half sides of a rectangle that holds every valid place of the item, given its parent's."""
     half_x, half_y = (law.high_x - law.low_x) / 2, (law.high_y - law.low_y) / 2
@@ -200,7 +200,7 @@ def room(law: Record, items: Table, item: Record) -> tuple[float, float, float, 
     return law.low_x + half_x, law.low_y + half_y, half_x, half_y
 
 
-@device
+@inlined
 def drop(law: Record, items: Table, item: Record, draws: Table) -> None:
     """Put the item where its draws say in its room, and on its support."""
     x, y, half_x, half_y = room(law, items, item)

@@ -10,7 +10,7 @@ from sceneforge.grammar.audit import terms_of
 from sceneforge.grammar.batch import Batch, stream_states
 from sceneforge.grammar.chain import run_chains
 from sceneforge.grammar.derive import drop
-from sceneforge.grammar.records import DRAWS, STUCK, Arrays, Table, uniform
+from sceneforge.grammar.records import DRAWS, KEEP, STUCK, Arrays, Table, uniform
 from sceneforge.grammar.sampler import Sampler
 from sceneforge.scene.compiled import kernel
 
@@ -46,22 +46,15 @@ def _scatter(laws: Table, batch: Arrays, draws: Table) -> None:
 
 def diagnose(sampler: Sampler, scenes: int = 16, chains: int = 4, lengths: int = 12) -> Diagnostics:
     """Run `chains` chains for each of the sampler's first `scenes`, each `lengths` times as long as usual."""
-    drawn, stride = sampler.draw(0, scenes), max(sampler.sweeps // _POINTS, 1)
-    batch = Batch(drawn.tables, np.zeros(0, np.uint64), 1, 0)
-    batch.scenes, batch.paths, batch.items, batch.links = (np.repeat(a, chains, axis=0) for a in drawn.arrays)
-    batch.scenes["random"], everyone = (
-        stream_states(("chains", sampler.seed), 0, scenes * chains),
-        np.arange(scenes * chains),
-    )
+    batch, stride = sampler.draw(0, scenes).picked(np.arange(scenes).repeat(chains)), max(sampler.sweeps // _POINTS, 1)
+    batch.scenes["random"], everyone = stream_states(("chains", sampler.seed), 0, scenes * chains), batch.everyone
     _scatter(batch.law, batch.arrays, np.empty(DRAWS))
     scratch, points = batch.scratch(sampler.chain_clauses), []
     for point in range(lengths * _POINTS + 1):
-        run_chains(batch.law, batch.arrays, scratch, everyone, stride if point else 0, False)
+        run_chains(batch.law, batch.arrays, scratch, everyone, stride if point else 0, False, KEEP)
         if not point:
-            valid = (
-                ((batch.scenes["status"] != STUCK) & (batch.scenes["items"] > 0)).reshape(scenes, chains).all(axis=1)
-            )
-            everyone = everyone[valid.repeat(chains)]
+            valid = (batch.scenes["status"] != STUCK) & (batch.scenes["items"] > 0)
+            everyone = everyone[valid.reshape(scenes, chains).all(axis=1).repeat(chains)]
         points.append(_statistics(batch)[everyone])
     if not len(everyone):
         raise SceneforgeError(f"{sampler.grammar.name}: none of the first {scenes} scenes has a layout to diagnose")

@@ -4,7 +4,7 @@ import math
 
 from sceneforge.grammar.records import Record, Table, call_term
 from sceneforge.scene.camera import project
-from sceneforge.scene.compiled import device
+from sceneforge.scene.compiled import device, inlined
 from sceneforge.scene.coverage import MATRIX, screen_box, set_view, visible_pixels
 from sceneforge.scene.footprints import gap, penetration
 from sceneforge.scene.relations import ON, shortfall
@@ -20,7 +20,7 @@ def aim(law: Record, scene: Record, view: Table) -> None:
     set_view(view, (eye[0], eye[1], eye[2]), (target[0], target[1], target[2]), law.focal_px, law.width, law.height)
 
 
-@device
+@inlined
 def camera_energy(law: Record, view: Table, item: Record) -> float:
     """Minus the log of the location density where the item's centre appears. It keeps rising outside the image."""
     rows = (view[MATRIX : MATRIX + 4], view[MATRIX + 4 : MATRIX + 8], view[MATRIX + 8 :])
@@ -48,7 +48,7 @@ def link_fault(law: Record, items: Table, link: Record) -> float:
     return fault + law.unit if link.kind == ON and a.support != link.reference else fault
 
 
-@device
+@inlined
 def energy(law: Record, items: Table, links: Table) -> float:
     """The weighted sum of all terms, from each item's stored camera energy."""
     total = 0.0
@@ -62,7 +62,7 @@ def energy(law: Record, items: Table, links: Table) -> float:
     return total
 
 
-@device
+@inlined
 def own_faults(law: Record, items: Table, item: Record) -> tuple[float, float]:
     """How far the item lies outside the region, and outside its group's frame."""
     region, frame = 0.0, 0.0
@@ -75,7 +75,7 @@ def own_faults(law: Record, items: Table, item: Record) -> tuple[float, float]:
     return region, frame
 
 
-@device
+@inlined
 def pair_faults(law: Record, a: Record, b: Record) -> tuple[float, float, float]:
     """The faults of margin, gap and collision."""
     x, y, reach = a.x - b.x, a.y - b.y, a.radius + b.radius + law.gap
@@ -89,7 +89,7 @@ def pair_faults(law: Record, a: Record, b: Record) -> tuple[float, float, float]
     return margin, closeness, max(penetration(a, b) - law.overlap, 0.0)
 
 
-@device
+@inlined
 def local_fault(law: Record, items: Table, links: Table, count: int, limit: float) -> float:
     """The sum of the faults of the first `count` queued items, visibility aside. It stops once past `limit`."""
     total = 0.0

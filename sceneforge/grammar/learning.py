@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -29,6 +30,7 @@ from sceneforge.scene.values import MAX_COORDINATE
 _LAYOUT_SCENES, _REQUIREMENT_SCENES, _GROUPED_SCENES = 4000, 10_000, 10_000
 _EM_SCENES, _EM_ROUNDS = 1000, 2
 _MOST_PIXELS = 1000
+_Each = TypeVar("_Each")
 
 
 def learn_grammar(
@@ -42,7 +44,7 @@ def learn_grammar(
     if not len(scenes):
         raise SceneforgeError("there are no scenes to learn from")
     grammar = replace(structure or _blank(scenes), name=name)
-    explained = _explained(grammar, scenes, strict=structure is not None)
+    explained = _explained(grammar, scenes, own_structure=structure is not None)
     grammar = replace(grammar, rules=counted_rules(tables_of(grammar), explained))
     common = Counter(map(lens, scenes)).most_common(1)[0][0]
     viewed = [graph for graph in explained if lens(graph) == common] or explained
@@ -53,7 +55,7 @@ def learn_grammar(
     return replace(parse_grammar(grammar.to_yaml(), name), terms=grammar.terms)
 
 
-def _spread(scenes: Sequence[ParseGraph], most: int) -> list[ParseGraph]:
+def _spread(scenes: Sequence[_Each], most: int) -> list[_Each]:
     return [scenes[k] for k in np.linspace(0, len(scenes) - 1, min(most, len(scenes))).round().astype(int).tolist()]
 
 
@@ -98,26 +100,27 @@ def _blank(scenes: Sequence[ParseGraph]) -> Grammar:
     )
 
 
-def _explained(grammar: Grammar, scenes: Sequence[ParseGraph], strict: bool) -> list[ParseGraph]:
+def _explained(grammar: Grammar, scenes: Sequence[ParseGraph], own_structure: bool) -> list[ParseGraph]:
     """The scenes with derivations. Missing ones are inferred, in turn with the probabilities (hard EM).
 
-    Attributes that no rule gives are refused and, if `strict`, so are such stacks.
+    Attributes that no rule gives are refused and, with the user's `own_structure`, so are such stacks.
     """
     tables = tables_of(grammar)
 
     def fits(graph: ParseGraph) -> bool:
-        return attribute_log_probability(tables, graph) > -math.inf and not (strict and stacked_unasked(tables, graph))
+        possible = attribute_log_probability(tables, graph) > -math.inf
+        return possible and not (own_structure and stacked_unasked(tables, graph))
 
     if all(map(fits, scenes)):
         return list(scenes)
-    numbers = np.arange(len(scenes))
+    numbers: Sequence[int] = range(len(scenes))
     if any(form.rule.kind in ("and", "or") for form in tables.forms):
-        numbers = np.linspace(0, len(scenes) - 1, min(_GROUPED_SCENES, len(scenes))).round().astype(int)
-        for _ in range(_EM_ROUNDS):
+        numbers = _spread(numbers, _GROUPED_SCENES)
+        for _ in range(_EM_ROUNDS if own_structure else 0):  # Piles can be read in one way only.
             some = [with_derivation(tables, graph) for graph in _spread(scenes, _EM_SCENES)]
             fitted = counted_rules(tables, (g for g in some if attribute_log_probability(tables, g) > -math.inf))
             tables = tables_of(replace(grammar, rules=_softened(grammar, fitted)))
-    explained = [with_derivation(tables, scenes[number]) for number in numbers.tolist()]
+    explained = [with_derivation(tables, scenes[number]) for number in numbers]
     if odd := [k for k, graph in enumerate(explained) if not fits(graph)]:
         cause = next(score_scenes(grammar, [explained[odd[0]]])).violations[-1]
         raise SceneforgeError(
@@ -150,11 +153,9 @@ def _with_camera(grammar: Grammar, scenes: Sequence[ParseGraph]) -> Grammar:
     aside = (position - first.camera.target) @ right
     if abs(aside) <= jitter.max():
         position -= aside * right
-    target, size = (
-        first.camera.target,
-        grammar.camera.size if first.camera.focal == grammar.camera.focal else first.camera.size,
-    )
-    camera = Camera(tuple(position.round(5).tolist()), target, size, first.camera.focal)
+    size = grammar.camera.size if first.camera.focal == grammar.camera.focal else first.camera.size
+    camera = Camera(tuple(position.round(5).tolist()), first.camera.target, size, first.camera.focal)
+    jitter[2] = min(jitter[2], 0.99 * position[2])  # It stays above the ground.
     return replace(grammar, camera=camera, camera_jitter=tuple(jitter.round(3).tolist()))
 
 

@@ -26,6 +26,7 @@ NODE_KINDS = {"and": AND, "or": OR, "repeat": REPEAT, "object": OBJECT}
 CHOICE, PLACE_X, PLACE_Y, TURN, LIFT, STAND, DRAWS = range(4, 11)
 
 PLACED, STUCK, HIDDEN, UNDERIVED = range(4)  # How a scene's attempt ended.
+KEEP, IMPOSE, RELEASE = range(3)  # What a layout's chain does with the conditions.
 FREE, IN_FRAME = -1, -2  # An item's tie to its parent, where that is not a relation.
 
 _EACH = np.int64, len(ATTRIBUTES)  # A field with a number for each attribute.
@@ -68,7 +69,7 @@ LINK = _record("distance sign", "kind subject reference frame", "soft")
 # it depends on and `source` the node that it is shared from; `order` lists them with the independent ones first.
 NODE = _record(
     "radius yaw_low yaw_span",
-    "kind end parent rank table frame first_link stop_link",
+    "kind end parent rank table choices frame first_link stop_link",
     tables=_EACH,
     given=_EACH,
     source=_EACH,
@@ -93,19 +94,25 @@ LAW = _record(
     addresses=(np.int64, MAX_TERMS),
 )
 
-# One scene: its random state, and how many items, links and nodes it has. `work` counts steps spent on its derivation.
+# One scene: its random state, and how many items, links and nodes it has. `work` counts steps spent on its derivation,
+# and `runs` the chains that it took to show all objects. `surprise` is minus the log of an annealed weight, and
+# `to_beat` that of the scene that it may replace.
 SCENE = _record(
-    "",
-    "items links nodes status work",
+    "surprise to_beat",
+    "items links nodes status work runs",
     random=(np.uint64, ()),
     eye=(np.float64, 3),
     lamps=(np.float64, 3 * MAX_LAMPS),
 )
 
 # One object phrase of a condition, whose candidates fill a row of slots. `reference` and `test` are earlier clauses or
-# -1, and `least` is -1 unless the clause is a whole condition. With a `band`, a relation holds only
-# that close to its limit.
-CLAUSE = _record("distance band", "bits id kind reference extreme test least most size missing", "negated spatial")
+# -1, and `least` is -1 unless the clause is a whole condition. If `spaced`, a pair must keep gap and margin too.
+# `concerns` has the bits of all phrases of the condition. `miss` is its cost, and `trial` that after a move.
+CLAUSE = _record(
+    "distance miss trial",
+    "bits concerns id kind reference extreme test least most size missing",
+    "negated spatial spaced",
+)
 SLOT = _record("cost", "index")
 
 for _plain in (

@@ -15,18 +15,18 @@ from sceneforge.grammar.audit import faults_of
 from sceneforge.grammar.batch import NO_CLAUSES, Batch, batch_size, stream_states
 from sceneforge.grammar.chain import meet_conditions
 from sceneforge.grammar.clauses import Clauses
-from sceneforge.grammar.conditional import derive_where
+from sceneforge.grammar.conditional import TRIES, derive_where
 from sceneforge.grammar.derive import derive, draw_views
 from sceneforge.grammar.like import Templates
 from sceneforge.grammar.loading import load_grammar
 from sceneforge.grammar.model import Grammar
 from sceneforge.grammar.records import PLACED, STUCK, Table
+from sceneforge.grammar.rivals import challenge
 from sceneforge.grammar.tables import tables_of
 from sceneforge.scene.collector import collector_paused
-from sceneforge.scene.compiled import CORES
+from sceneforge.scene.cores import CORES
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.phrases import Condition, parse_conditions
-from sceneforge.scene.relations import BEHIND, NEAR
 
 # A sweep proposes one move for each object. Relations slow a chain's mixing; frames, heights and users' terms more so.
 PLAIN_SWEEPS, RELATED_SWEEPS, SLOW_SWEEPS, LIKE_SWEEPS = 32, 48, 120, 320
@@ -35,8 +35,9 @@ METHODS = ("auto", "rejection", "chain")
 
 _ATTEMPTS = 1000  # For one scene, each with a new derivation.
 _PILOT = 64
-_TRIES, _VISITS_AN_OBJECT, _PATIENCE = 400, 120, 40_000  # See `derive_where`.
-_REJECTION_WORK = 4000  # The most steps a scene that plain rejection may cost; a layout counts as 150.
+# The most steps a scene that rejection may cost, where the chain is as good and where it is not; and a layout's steps.
+_QUICK_WORK, _SLOW_WORK, _LAYOUT_WORK = 3000, 100_000, 400
+_RIVALS = 40
 
 
 class Sampler:
@@ -44,8 +45,8 @@ class Sampler:
 
     Scene i depends on the grammar, the conditions, the seed, the split and i, and on nothing else. With `like`, it has
     the objects and relations of `like[i % len(like)]` in a new layout. `sweeps` overrides the length of its chain.
-    `method` says how conditions on positions are met: by rejection, which is exact; inside the chain, which is fast
-    however rare they are; or by rejection as long as that is cheap.
+    `method` says how conditions on positions are met: by rejection, which is exact; inside the chain, which finds
+    them however rare they are; or by rejection as long as that is affordable.
     """
 
     def __init__(
@@ -89,8 +90,10 @@ class Sampler:
         """The same scenes as arrays."""
         batch = self._batch((self._key, self.seed, self.split), start, stop)
         todo = batch.everyone
-        for _ in range(8 if self._templates else _ATTEMPTS * (1000 if self._method == "rejection" else 1)):
+        for _ in range(8 if self._templates else _ATTEMPTS * (1000 if self._by_rejection else 1)):
             if not len(todo := self._attempt(batch, todo, start)):
+                if self._rivals:
+                    challenge(batch, self._clauses, self._rivals, self.sweeps, self._tries[True])
                 return batch
         raise SceneforgeError(f"{self.grammar.name}: scene {start + todo[0]}: {self._cause(batch, todo, start)}")
 
@@ -127,7 +130,10 @@ class Sampler:
         self._conditions = tuple(meanings[key] for key in sorted(meanings))
         self._clauses = Clauses(tables_of(self.grammar), self._conditions)
         self._key = self.grammar.digest, sorted(meanings), self._templates and self._templates.digest
-        self._by_rejection, self._tries = False, 0 if self._method == "chain" else _TRIES
+        self._by_rejection, self._rivals = False, 0
+        self._tries = dict.fromkeys((True, False), TRIES)  # Of a derivation that is blind to positions, or is not.
+        if self._method == "chain":
+            self._tries[not self._in_chain] = 0
 
     def _batch(self, key: object, start: int, stop: int) -> Batch:
         return Batch(tables_of(self.grammar), stream_states(key, start, stop), *self._room)
@@ -138,27 +144,18 @@ class Sampler:
 
     def _attempt(self, batch: Batch, todo: Table, start: int = 0) -> Table:
         """Draw the scenes in `todo` once, and return those that failed."""
-        tables, clauses, status = batch.tables, self._clauses, batch.scenes["status"]
-        tree = tables.nodes, tables.stated, tables.numbers
+        clauses, status, blind = self._clauses, batch.scenes["status"], not self._in_chain
         status[todo] = PLACED
         draw_views(batch.law, batch.scenes, todo)
         if self._templates:
             self._templates.fill(batch, todo, start, clauses)
         elif self._conditions:
-            rows, slots = batch.scratch(clauses.rows)[:2]
-            # Margin and gap keep objects apart, which the free positions of a derivation have to imitate.
-            rows["distance"][(rows["kind"] <= BEHIND) & (rows["distance"] <= self.grammar.require.margin)] = 0
-            rows["band"] = np.where(rows["kind"] == NEAR, np.maximum(rows["distance"] - self.grammar.require.gap, 0), 0)
-            bits = clauses.word_bits, clauses.node_bits, clauses.plain_bits
-            effort = self._tries, _VISITS_AN_OBJECT * min(max(tables.root.objects, 5), 100), _PATIENCE
-            derive_where(
-                batch.law, tree, batch.arrays, batch.trace(), todo, (rows, slots), bits, effort, not self._in_chain
-            )
+            derive_where(batch, todo, clauses, self._tries[blind], blind)
         else:
-            derive(batch.law, tree, batch.arrays, batch.trace(), todo)
-        batch.settle(todo[status[todo] == PLACED], self.sweeps, self.chain_clauses)
+            derive(batch.law, batch.tables.tree, batch.arrays, batch.trace(), todo)
+        batch.settle(batch.placed(todo), self.sweeps, self.chain_clauses)
         if self._by_rejection:
-            meet_conditions(batch.law, batch.arrays, batch.scratch(clauses.rows), todo[status[todo] == PLACED])
+            meet_conditions(batch.law, batch.arrays, batch.scratch(clauses.rows), batch.placed(todo))
         return todo[status[todo] != PLACED]
 
     def _plan(self) -> tuple[Batch, Table] | None:
@@ -173,17 +170,32 @@ class Sampler:
         # Conditions may rule derivations out. Without any, redrawing many would bend the grammar's probabilities.
         if len(failed) > count * (0.9 if self._conditions else 0.04):
             return batch, failed
-        if self._conditions and not self._templates and self._method != "chain":
+        if self._conditions and not self._templates:
+            self._spare_tries(batch)
             if self._in_chain:
-                self._by_rejection = True
-                kept = count - len(self._attempt(batch, batch.everyone))
-                work = (batch.scenes["work"] + 150).sum()
-                self._by_rejection = self._method == "rejection" or (kept >= 3 and work <= _REJECTION_WORK * kept)
-                if not self._by_rejection:
-                    self._attempt(batch, first)
-            if (batch.scenes["work"][first] > _TRIES).all():
-                self._tries = 0
+                self._plan_positions(batch)
         return None
+
+    def _spare_tries(self, trials: Batch) -> None:
+        """Leave out the independent draws of a derivation if they hardly ever succeed."""
+        if (trials.scenes["work"] > TRIES).mean() > 0.9:
+            self._tries[not self._in_chain] = 0
+
+    def _plan_positions(self, found: Batch) -> None:
+        """Prefer rejection. The chain weighs a derivation as if objects ignored each other, which order allows."""
+        grammar, trials = self.grammar, self._batch((self._key, "rejection"), 0, len(found.scenes))
+        plain = not (found.tables.related or grammar.terms) and self._clauses.ask_for_order(grammar.require.margin)
+        budget, kept, work = _QUICK_WORK if plain else _SLOW_WORK, 0, 0
+        self._by_rejection = True
+        while self._method != "chain" and kept < 4 and work < 4 * budget:
+            kept += len(trials.scenes) - len(self._attempt(trials, trials.everyone))
+            work += (trials.scenes["work"] + _LAYOUT_WORK).sum()
+            self._spare_tries(trials)
+        self._by_rejection = self._method == "rejection" or (kept >= 4 and work <= budget * kept)
+        if not (self._by_rejection or plain):
+            sample = found.picked(found.placed(found.everyone)[:16])
+            if challenge(sample, self._clauses, 8, self.sweeps, self._tries[True]):  # Or they would cost time in vain.
+                self._rivals = _RIVALS
 
     def _explain(self, failed: tuple[Batch, Table]) -> SceneforgeError:
         """Drop each condition without which the others still fail, and name those that are left."""

@@ -16,7 +16,7 @@ from sceneforge.grammar.inference import attribute_log_probability, can_produce_
 from sceneforge.grammar.model import ENERGY_TERMS, Grammar
 from sceneforge.grammar.normaliser import log_normalisers
 from sceneforge.grammar.tables import Tables, tables_of
-from sceneforge.scene.compiled import CORES
+from sceneforge.scene.cores import CORES
 from sceneforge.scene.footprints import supports
 from sceneforge.scene.graph import ParseGraph
 

@@ -50,7 +50,7 @@ class Tables:
         self.nodes, self.stated = np.array(self._rows, NODE), np.array(self._stated, LINK)
         self.soft_stands = [(a, b) for _, _, kind, a, b, _, soft in self._stated if soft and kind == ON]
         self.law = self._law()
-        self.numbers = np.array(self._numbers)
+        self.tree = self.nodes, self.stated, np.array(self._numbers)  # As kernels take them.
         self.parents: list[int] = self.nodes["parent"].tolist()
         self.derivation = lru_cache(maxsize=4096)(self._derivation)
         self.log_chance = lru_cache(maxsize=65536)(self._log_chance)
@@ -107,8 +107,9 @@ class Tables:
         table, tables, given, order = self._starts[form]
         low, high = map(math.radians, rule.yaw)
         self._rows[index] = (
-            *(rule.radius or 0.0, low, high - low, NODE_KINDS[rule.kind], len(self.forms), parent, rank, table, frame),
-            *(first_link, len(self._stated), tables, given, tuple(index if at < 0 else at for at in shared), order),
+            *(rule.radius or 0.0, low, high - low, NODE_KINDS[rule.kind], len(self.forms), parent, rank),
+            *(table, len(slots) + (rule.kind == "repeat"), frame, first_link, len(self._stated)),
+            *(tables, given, tuple(index if at < 0 else at for at in shared), order),
         )
         return index
 

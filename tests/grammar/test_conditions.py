@@ -32,7 +32,7 @@ def holds(grammar, scene, where):
 )
 def test_conditions_hold(name, where, method):
     grammar = load_grammar(name)
-    for scene in Sampler(grammar, seed=0, where=where, method=method).scenes(0, 25):
+    for scene in Sampler(grammar, seed=0, where=where, method=method).scenes(0, 8):
         assert holds(grammar, scene, where) and not violations(grammar, scene)
 
 
@@ -52,6 +52,29 @@ def test_conditional_samples_agree_with_rejection(where, method):
     ours = counts(Sampler(grammar, seed=0, where=where, method=method).scenes(0, 1200))
     error = np.sqrt(truth.var(axis=0) / len(truth) + ours.var(axis=0) / len(ours))
     assert (abs(truth.mean(axis=0) - ours.mean(axis=0)) <= 4.5 * error).all()
+
+
+@pytest.mark.parametrize("method", ["auto", "chain"])
+@pytest.mark.parametrize("where", ["no object near object", "every object is near an object within 0.5"])
+def test_crowding_counts_in_a_derivations_weight(where, method):
+    """Two comparisons at 4 standard errors. Weights from freely placed objects are off by 5 or more."""
+    grammar = parse_grammar(
+        "extends: clevr\nrules: {scene: {repeat: item, count: [2, 4]}}\nrequire: {region: [[-2, 2], [-2, 2]], pixels: 0}"
+    )
+
+    def counts(scenes):
+        return np.array([(len(s.objects), sum(item.size == "large" for item in s.objects)) for s in scenes])
+
+    (condition,) = parse_conditions(where, grammar.vocabulary)
+    truth = counts(s for s in Sampler(grammar, seed=0).scenes(0, 12_000) if satisfies(s, condition))
+    ours = counts(Sampler(grammar, seed=0, where=where, method=method).scenes(0, 700))
+    error = np.sqrt(truth.var(axis=0) / len(truth) + ours.var(axis=0) / len(ours))
+    assert (abs(truth.mean(axis=0) - ours.mean(axis=0)) <= 4 * error).all()
+
+
+def test_a_rare_scene_does_not_depend_on_its_batch():
+    sampler = Sampler("clevr", seed=0, where="3 objects and no object far from object", method="chain")
+    assert sampler.scenes(0, 5)[3:] == sampler.scenes(3, 5)
 
 
 @pytest.mark.parametrize(

@@ -49,8 +49,18 @@ def test_a_density_is_learned_and_a_wrong_one_replaced():
         return np.mean([np.dot(item.position[:2], scene.right_xy) for scene in found for item in scene.objects])
 
     for structure in (None, parse_grammar(text % (40, 1, 40, 1))):
-        assert rightward(bare(learn_grammar(scenes, structure), 10000)) == pytest.approx(rightward(scenes), abs=0.2)
+        assert rightward(bare(learn_grammar(scenes, structure), 10000)) == pytest.approx(rightward(scenes), abs=0.07)
     assert rightward(scenes) > 0.7
+
+
+def test_a_sharp_peak_of_the_density_is_not_smoothed_away():
+    rules = "rules: {scene: {repeat: {object: {size: small}}, count: 2}}"
+    scenes = bare(parse_grammar(rules + "\ncamera: {density: [[1, 1, 1], [1, 60, 1], [1, 1, 1]]}"), 1000)
+
+    def spread(found):
+        return np.mean([np.square(item.position[:2]).sum() for scene in found for item in scene.objects])
+
+    assert spread(bare(learn_grammar(scenes), 5000)) == pytest.approx(spread(scenes), rel=0.06)
 
 
 def test_a_structure_is_fitted_through_inferred_derivations():
