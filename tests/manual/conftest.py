@@ -50,6 +50,9 @@ def clevr_download(root):
             image = np.pad(sf.trace(graph, "draft"), ((0, 0), (0, 0), (0, 1)), constant_values=255)
             save(root / "images" / split / graph.image_filename, image)
     (root / "scenes/CLEVR_test_scenes.json").unlink()
+    (root / "questions").mkdir()
+    (root / "questions/CLEVR_train_questions.json").write_text('{"info": {}, "questions": []}')
+    (root / "README.txt").write_text("CLEVR")
 
 
 def street(index, ids, size=(480, 360)):
@@ -79,6 +82,8 @@ def cityscapes(root):
         save(root / f"leftImg8bit/{name}_leftImg8bit.png", photo)
         save(root / f"gtFine/{name}_gtFine_labelIds.png", labels)
         save(root / f"gtFine/{name}_gtFine_instanceIds.png", np.where(car, 26000, labels.astype(np.uint16)))
+        save(root / f"gtFine/{name}_gtFine_color.png", photo)
+        (root / f"gtFine/{name}_gtFine_polygons.json").write_text('{"objects": []}')
 
 
 def ade20k(root):
@@ -131,7 +136,6 @@ MAKERS = {
 @pytest.fixture(scope="session")
 def stand_in(tmp_path_factory):
     """Copies the stand-in of a name into a folder, if there is one. Each is made once."""
-
     made = {}
 
     def provide(name, folder):
