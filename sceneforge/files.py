@@ -1,4 +1,4 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Reading a file that users type, and writing any file so that it appears whole or not at all."""
 
 # ruff: noqa: PTH103, PTH105, PTH108, PTH112, PTH118, PTH120, PTH122, PTH123
 import os
@@ -12,6 +12,17 @@ PARTIAL_PREFIX = ".partial-"
 STATE_FOLDER = ".sceneforge"  # Where a job keeps what it needs to resume.
 
 StrPath = str | os.PathLike[str]
+
+
+def read_text(path: StrPath, most: int) -> str:
+    """The text of a UTF-8 file, up to one character more than the `most` that the caller takes."""
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            return file.read(most + 1)
+    except UnicodeError:
+        raise SceneforgeError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise SceneforgeError(f"{path}: {error.strerror}") from None
 
 
 @contextmanager

@@ -3,6 +3,7 @@ from .gltf import export_gltf as export_gltf
 from .images import encode_image as encode_image
 from .images import encode_png as encode_png
 from .images import find_images as find_images
+from .images import read_color_profile as read_color_profile
 from .images import read_image as read_image
 from .images import require_image_name as require_image_name
 from .images import write_image as write_image

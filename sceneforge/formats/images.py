@@ -53,6 +53,14 @@ def read_image(source: StrPath | bytes) -> NDArray[np.uint8]:
     return np.array(image.convert("RGB"))
 
 
+def read_color_profile(path: StrPath) -> bytes | None:
+    """The ICC profile that goes with the pixels of `read_image`, if the file has one."""
+    from PIL import Image
+
+    with Image.open(path, formats=_PILLOW_FORMATS) as opened:
+        return opened.info.get("icc_profile") if opened.mode in ("RGB", "RGBA", "P") else None
+
+
 def encode_png(pixels: NDArray[Any]) -> bytes:
     """A PNG of uint8 or uint16 pixels, (H, W), (H, W, 3) or (H, W, 4). ISA-L deflates it, without the GIL."""
     channels = pixels.shape[2] if pixels.ndim == 3 else 1
@@ -76,22 +84,25 @@ def require_image_name(path: Path) -> None:
         raise SceneforgeError(f"{path}: {unknown('image type', path.suffix, IMAGE_SUFFIXES)}")
 
 
-def encode_image(pixels: NDArray[Any], suffix: str) -> bytes:
+def encode_image(pixels: NDArray[Any], suffix: str, profile: bytes | None = None) -> bytes:
     """The bytes of an image file. WebP is lossless; JPEG and AVIF have quality 95 and full-resolution colour."""
-    if (suffix := suffix.lower()) == ".png":
+    if (suffix := suffix.lower()) == ".png" and not profile:
         return encode_png(pixels)
     from PIL import Image
 
     kind, stream = Image.registered_extensions()[suffix], io.BytesIO()
-    lossy = {"quality": 95, "subsampling": "4:4:4"} if kind in ("JPEG", "AVIF") else {}
-    Image.fromarray(pixels).save(stream, kind, lossless=True, **lossy)
+    options: dict[str, Any] = {"quality": 95, "subsampling": "4:4:4"} if kind in ("JPEG", "AVIF") else {}
+    Image.fromarray(pixels).save(stream, kind, lossless=True, icc_profile=profile, **options)
     return stream.getvalue()
 
 
-def write_image(path: StrPath, pixels: NDArray[Any]) -> None:
-    """Write `pixels` in the format of the path's suffix, whole or not at all. An existing file is replaced."""
+def write_image(path: StrPath, pixels: NDArray[Any], *, profile: bytes | None = None) -> None:
+    """Write `pixels`, with an ICC `profile`, in the format of the path's suffix. An existing file is replaced."""
     require_image_name(path := Path(path))
-    write_parts(path, [encode_image(pixels, path.suffix)])
+    pixels, is_png = np.asarray(pixels), path.suffix.lower() == ".png"
+    if pixels.dtype != np.uint8 and not (pixels.dtype == np.uint16 and is_png):
+        raise SceneforgeError(f"{path}: an image is an array of uint8, or of uint16 in a PNG, not {pixels.dtype}")
+    write_parts(path, [encode_image(pixels, path.suffix, profile)])
 
 
 def find_images(paths: StrPath | Iterable[StrPath]) -> list[Path]:

@@ -5,7 +5,6 @@ import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, ClassVar
@@ -48,9 +47,8 @@ def _npy(array: NDArray[Any]) -> bytes:
     return stream.getvalue()
 
 
-def _npz(key: str, array: NDArray[Any]) -> bytes:
+def _npz(**arrays: Any) -> bytes:
     stream = io.BytesIO()
-    arrays: dict[str, Any] = {key: array}
     np.savez_compressed(stream, **arrays)
     return stream.getvalue()
 
@@ -58,8 +56,8 @@ def _npz(key: str, array: NDArray[Any]) -> bytes:
 _MAP_FILES: dict[str, tuple[str, Callable[[NDArray[Any]], bytes]]] = {
     "depth": (".npy", _npy),
     "normals": (".npy", _npy),
-    "amodal": (".npz", partial(_npz, "masks")),
-    "instance-map": (".npz", partial(_npz, "channels")),
+    "amodal": (".npz", lambda array: _npz(masks=array)),
+    "instance-map": (".npz", lambda array: _npz(channels=array)),
     **dict.fromkeys(PAIR_MAPS, (".png", encode_png)),
 }
 

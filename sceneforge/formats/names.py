@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from msgspec.structs import replace
 
 from sceneforge.errors import SceneforgeError
+from sceneforge.files import stem_of
 from sceneforge.formats.images import IMAGE_SUFFIXES
 from sceneforge.scene.graph import ParseGraph
 
@@ -27,7 +28,7 @@ def named_scenes(graphs: Sequence[ParseGraph], split: str) -> list[ParseGraph]:
         if path.is_absolute() or ".." in path.parts or not path.name or re.search(r"^[A-Za-z]:|[\0-\x1f]", name):
             raise SceneforgeError(f"scene {position}: image_filename {name!r} must be a name inside the images folder")
         name = str(path) if path.suffix.lower() in IMAGE_SUFFIXES else f"{path}.png"
-        key = name.rpartition(".")[0].replace(".", "_").casefold()  # As masks, shards and some file systems see it.
+        key = stem_of(name).replace(".", "_").casefold()  # As masks, shards and some file systems see it.
         if (other := first_use.setdefault(key, position)) != position:
             raise SceneforgeError(f"scenes {other} and {position} would share the files of {name!r}; rename one")
         named.append(replace(graph, image_filename=name, image_index=index, split=graph.split or split))

@@ -245,8 +245,7 @@ def _camera(record: dict[str, Any]) -> Camera:
         size = size or convert(sides, tuple[Side, Side], "camera.intrinsics")
         focal = focal or convert(matrix[0][0] / size[0], Length, "camera.intrinsics")
     camera = Camera(entry.position, target or nominal.target, size or nominal.size, focal or nominal.focal)
-    if math.dist(camera.position, camera.target) < 1e-6:
-        raise SceneforgeError("camera: its position and its target are the same point")
+    camera.require_usable()
     return camera
 
 

@@ -24,9 +24,10 @@ from sceneforge.scene.values import MAX_IMAGE_SIDE
 from sceneforge.scene.vocabulary import Vocabulary
 
 SCENE_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_COMPRESSED = ".sfg"
+COMPRESSED_SUFFIX = ".sfg"
 _Scene = TypeVar("_Scene")
 _TOP_KEYS = frozenset(("info", "scenes", "objects"))
+_INFO_KEYS = frozenset(("split", "sceneforge"))
 
 
 class SceneFile(Struct, frozen=True):
@@ -108,12 +109,12 @@ def require_scene_name(path: Path, command: str) -> None:
     """Refuse to write scenes under a name that promises a compressed file, or a scene on each line."""
     if path.suffix.lower() in SCENE_SUFFIXES[1:]:
         raise SceneforgeError(f"{path}: {command} writes one JSON document, not JSON Lines; give a .json name")
-    if path.suffix.lower() == _COMPRESSED:
+    if path.suffix.lower() == COMPRESSED_SUFFIX:
         raise SceneforgeError(f"{path}: {command} writes no .sfg file; give a .json name, and then run compress")
 
 
 def _read(file: Path) -> bytes:
-    if file.suffix.lower() == _COMPRESSED:
+    if file.suffix.lower() == COMPRESSED_SUFFIX:
         raise SceneforgeError(f"{file}: is compressed; first run `sceneforge decompress` with -o scenes.json")
     if file.suffix.lower() in IMAGE_SUFFIXES:
         raise SceneforgeError(f"{file}: is an image, where scenes are needed; `sceneforge parse` finds its scene")
@@ -168,9 +169,7 @@ def _unpack(document: Raw) -> tuple[dict[str, Any] | None, list[Raw]]:
         raise SceneforgeError(f"is not a scene file: it has no `scenes` or `objects`, but {', '.join(top)[:80]!r}")
     info = convert(msgspec.json.decode(top.get("info", b"null")) or {}, dict[str, Any], "info")
     others = {key: msgspec.json.decode(value) for key, value in top.items() if key not in _TOP_KEYS}
-    return others | known_case(info, frozenset(("split", "sceneforge"))), msgspec.json.decode(
-        top["scenes"], type=list[Raw]
-    )
+    return others | known_case(info, _INFO_KEYS), msgspec.json.decode(top["scenes"], type=list[Raw])
 
 
 def _decoder(info: dict[str, Any]) -> SceneDecoder:

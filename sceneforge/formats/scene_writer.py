@@ -19,6 +19,8 @@ from sceneforge.scene.truth import GroundTruth
 FORMAT_VERSION = 1
 SHARED_KEYS = ("vocabulary", "look")  # Stated once in `info.sceneforge`, and in a scene only where it differs.
 
+_Labelled = Iterable[ParseGraph | tuple[ParseGraph, GroundTruth]]
+
 
 def _builtin(value: object) -> object:
     if isinstance(value, np.generic | np.ndarray):
@@ -166,7 +168,7 @@ def json_array_parts(encoded: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _parts(
-    scenes: Iterable[ParseGraph | tuple[ParseGraph, GroundTruth]],
+    scenes: _Labelled,
     info: Mapping[str, Any] | None,
     made_with: Mapping[str, Any] | None,
 ) -> Iterator[bytes]:
@@ -178,7 +180,7 @@ def _parts(
 
 
 def encode_scenes(
-    scenes: Iterable[ParseGraph | tuple[ParseGraph, GroundTruth]],
+    scenes: _Labelled,
     *,
     info: Mapping[str, Any] | None = None,
     made_with: Mapping[str, Any] | None = None,
@@ -189,7 +191,7 @@ def encode_scenes(
 
 def write_scenes(
     path: StrPath,
-    scenes: Iterable[ParseGraph | tuple[ParseGraph, GroundTruth]],
+    scenes: ParseGraph | _Labelled,
     *,
     info: Mapping[str, Any] | None = None,
     made_with: Mapping[str, Any] | None = None,
@@ -199,4 +201,4 @@ def write_scenes(
     `info` gives other keys of the file's `info`, such as a licence; `made_with` goes into `info.sceneforge`.
     An existing file is replaced.
     """
-    write_parts(path, _parts(scenes, info, made_with))
+    write_parts(path, _parts([scenes] if isinstance(scenes, ParseGraph) else scenes, info, made_with))

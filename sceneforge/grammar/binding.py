@@ -16,7 +16,6 @@ from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.relations import ON
 from sceneforge.scene.solids import KINDS
 
-_GEOMETRY = "x y z hx hy hz cos sin corner flat yaw lift radius rounding".split()  # noqa: SIM905
 _NO_LINKS = np.zeros(0, LINK)
 
 
@@ -51,29 +50,29 @@ def bind(tables: Tables, graph: ParseGraph, *, as_derived: bool = False, toleran
         items["anchor"], items["yaw_span"] = -1, math.tau
     if path and as_derived:
         below = {number: ids[k] for number, k in zip(ids, items["support"].tolist(), strict=True) if k >= 0}
-    geometry: list[float] = []
+    geometry = []
     counts, (sizes, colors, materials, shapes) = [], tables.places
     for number in ids:
         item, under = objects[number], objects.get(below.get(number, -1))
         body, shape = body_of(item, graph.vocabulary), graph.vocabulary.shapes[item.shape]
         lift = body.z - body.hz - (under.position[2] + under.half_extents[2] if under else 0.0)
         radius = math.hypot(body.hx - body.corner, body.hy - body.corner) + body.corner
-        geometry += (*body, item.yaw_rad, lift, radius, shape.rounding)
+        geometry.append((*body, item.yaw_rad, lift, radius, shape.rounding))
         words = sizes.get(item.size, -1), colors.get(item.color, -1), materials.get(item.material, -1)
         counts.append((number, KINDS[shape.solid], *words, shapes.get(item.shape, -1)))
     if ids:
-        items.view(np.float64).reshape(len(ids), -1)[:, : len(_GEOMETRY)] = np.reshape(geometry, (len(ids), -1))
+        items.view(np.float64).reshape(len(ids), -1)[:, : len(geometry[0])] = geometry  # An item's first fields.
         columns = np.array(counts)
         items["id"], items["solid"], items["words"] = columns[:, 0], columns[:, 1], columns[:, 2:]
     if not path or (not as_derived and items["support"].tolist() != support):
-        restack(items, support)
+        _restack(items, support)
     return Bound(items, links, path, fallen)
 
 
-def restack(items: Table, support: Sequence[int]) -> None:
+def _restack(items: Table, support: Sequence[int]) -> None:
     """Give the items these supports, and let each follow only the one that it stands on."""
     items["support"], items["parent"], items["reach"] = support, support, math.inf
-    items["tie"] = np.where(items["support"] < 0, FREE, ON)
+    items["tie"] = [FREE if below < 0 else ON for below in support]
     sort_items(items)
 
 

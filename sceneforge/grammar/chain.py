@@ -29,8 +29,9 @@ from sceneforge.scene.compiled import device, inlined, kernel
 # The cumulative shares of the moves; the rest are swaps.
 _JUMP, _SLIDE, _WALK, _TURN = 0.15, 0.55, 0.7, 0.8
 
-# The search for a valid layout gives up after this many sweeps, or fewer where a sweep tests many pairs.
-_PATIENCE, _PAIR_BUDGET = 2000, 20_000_000
+# The search for a valid layout gives up after this many sweeps for each loose object, up to so many objects, or sooner
+# where a sweep tests many pairs.
+_PATIENCE, _MANY, _PAIR_BUDGET = 400, 5, 20_000_000
 _USUAL = 7  # A chain's length is given for this many objects. Fewer mix sooner, and more mix later.
 _PENALTY = 14.0  # The highest, for each change that the conditions need.
 
@@ -157,12 +158,22 @@ def _queued_bits(items: Table, count: int) -> int:
 
 
 @device
+def _loose(items: Table) -> int:
+    """How many items may be moved."""
+    count = 0
+    for i in range(len(items)):
+        count += not items[i].fixed
+    return count
+
+
+@device
 def _search(law: Record, scene: Record, items: Table, links: Table, scratch: Arrays, watch: bool) -> bool:
     """Anneal until the layout meets the requirements and the conditions. False if it never does."""
     clauses, slots, solids, view = scratch
     watched, missing = placed_bits(clauses), unmet(law, clauses, slots, items, ALL_KINDS, False)
     adopt(clauses)
-    for sweep in range(min(_PATIENCE, _PAIR_BUDGET // (len(items) + 1) ** 2) // (4 if watch else 1) + 4):
+    patience = min(_PATIENCE * min(_loose(items), _MANY), _PAIR_BUDGET // (len(items) + 1) ** 2)
+    for sweep in range(patience // (4 if watch else 1) + 4):
         shake, valid = sweep % 4 == 2 and sweep > 4, True  # Valid objects may have to make way, too.
         heat = law.unit * 0.15 * (1 - sweep % 100 / 100) ** 2
         for i in range(len(items)):
@@ -202,13 +213,12 @@ def _mix(
     clauses, slots, solids, view = scratch
     watched, missing = placed_bits(clauses), unmet(law, clauses, slots, items, ALL_KINDS, False)
     adopt(clauses)
-    free = len(items) > 1
     for i in range(len(items)):
-        free &= not items[i].fixed
         items[i].sight = camera_energy(law, view, items[i])
     current, sweeps = energy(law, items, links), math.ceil(sweeps * min(max(len(items) / _USUAL, 0.75) ** 3, 3.0))
     penalty, surprise = 0.0 if mode == IMPOSE else _PENALTY, -math.log(max(scene.runs, 1))
-    limit, steps = scene.to_beat + exponential(scene) if mode == IMPOSE else math.inf, len(items) + free
+    limit = scene.to_beat + exponential(scene) if mode == IMPOSE else math.inf
+    steps = len(items) + (1 < len(items) == _loose(items))  # The last shifts them all.
     for sweep in range(sweeps):
         for i in range(steps):
             if mode != KEEP:

@@ -69,7 +69,7 @@ class _Chains:
 def fit_energy(grammar: Grammar, graphs: Sequence[ParseGraph], tick: Tick | None = None) -> Grammar:
     """Fit the weights. A density that the grammar has is kept, unless the scenes contradict it at any weight."""
     chains = _Chains(grammar, graphs, tick)
-    weights = [getattr(grammar.energy, name) for name in ENERGY_TERMS] + [term.weight for term in grammar.terms]
+    weights = list(grammar.weights.values())
     fitted = [float(f"{weight:.3g}") for weight in _fit_weights(chains, np.array(weights), grammar.require.rest)]
     density = grammar.density
     if not density or _contradicted(chains):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from sceneforge.grammar.forms import Form
 from sceneforge.grammar.model import Stated
-from sceneforge.grammar.tables import Tables
+from sceneforge.grammar.tables import UNSHARED, Tables, words_of
 from sceneforge.scene.footprints import TOUCH, Body, body_of
 from sceneforge.scene.graph import Derivation, ParseGraph
 from sceneforge.scene.relations import ALIGNED, BEHIND, NEAR, ON, RELATIONS, shortfall
@@ -67,7 +67,7 @@ def _members(mask: int) -> Iterator[int]:
         mask &= mask - 1
 
 
-class Parser:
+class Chart:
     """Parses one graph's objects, whose coordinates have the standard deviations `sigmas`.
 
     If `lenient`, a broken relation or height costs `FLOOR` instead of ruling the parse out.
@@ -76,7 +76,7 @@ class Parser:
     def __init__(self, tables: Tables, graph: ParseGraph, sigmas: Sequence[float], lenient: bool = False) -> None:
         self.tables, self.grammar, self.graph, self.lenient = tables, tables.grammar, graph, lenient
         self.sigmas = [max(sigma, TOUCH / 4) for sigma in sigmas]
-        self.words = [(item.size, item.color, item.material, item.shape) for item in graph.objects]
+        self.words = list(map(words_of, graph.objects))
         self.everything = (1 << len(self.words)) - 1
         (low_x, high_x), (low_y, high_y) = self.grammar.require.region
         self.area = (high_x - low_x) * (high_y - low_y)
@@ -93,7 +93,7 @@ class Parser:
 
     def best(self) -> list[Parse]:
         """Parses of all objects, the best first."""
-        context, found = _Context(True, False, (None,) * len(ATTRIBUTES)), []
+        context, found = _Context(True, False, UNSHARED), []
         for self._beam in _BEAMS:
             self._known, self._cut = {}, False
             found = [
@@ -126,7 +126,7 @@ class Parser:
             for child in form.children:
                 mask |= self._takeable(child)
             for i, words in enumerate(self.words if form.rule.kind == "object" else ()):
-                mask |= (self.tables.object_chance(form, words, (None,) * len(words)) > -math.inf) << i
+                mask |= (self.tables.object_chance(form, words, UNSHARED) > -math.inf) << i
             self._takes[form] = mask
         return self._takes[form]
 
@@ -157,7 +157,7 @@ class Parser:
                 seen = {self.words[i][k]: self.tables.log_chance(form, k, self.words[i]) for i in _members(free)}
                 options.append([entry for entry in seen.items() if entry[1] > -math.inf] or [("", 0.0)])
             else:
-                options.append([(context.shared[k], 0.0)])  # type: ignore[list-item]
+                options.append([(context.shared[k], 0.0)])
         for option in product(*options):
             shared, chances = zip(*option, strict=True)
             inner = _Context(context.grounded, context.framed or bool(rule.radius), shared)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sceneforge.errors import SceneforgeError
+from sceneforge.errors import SceneforgeError, public
 from sceneforge.grammar.audit import terms_of
 from sceneforge.grammar.batch import Batch, stream_states
 from sceneforge.grammar.chain import run_chains
@@ -44,6 +44,7 @@ def _scatter(laws: Table, batch: Arrays, draws: Table) -> None:
             drop(laws[0], items, items[items[k].order], draws)
 
 
+@public
 def diagnose(sampler: Sampler, scenes: int = 16, chains: int = 4, lengths: int = 12) -> Diagnostics:
     """Run `chains` chains for each of the sampler's first `scenes`, each `lengths` times as long as usual."""
     batch, stride = sampler.draw(0, scenes).picked(np.arange(scenes).repeat(chains)), max(sampler.sweeps // _POINTS, 1)

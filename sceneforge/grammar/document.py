@@ -25,6 +25,7 @@ class Node(NamedTuple):
     value: Any
     place: str
     key: str = ""
+    blank: bool = False  # Nothing was written, not even null.
 
     @property
     def source(self) -> str:
@@ -122,7 +123,9 @@ class _Builder:
         if getattr(event, "tag", None):
             raise here.error(f"a grammar is plain data and takes no tag such as {event.tag}")
         if isinstance(event, yaml.ScalarEvent):
-            node = here._replace(value=event.value if event.style else _scalar(event.value, here))
+            node = here._replace(
+                value=event.value if event.style else _scalar(event.value, here), blank=not event.value
+            )
         elif isinstance(event, yaml.SequenceStartEvent):
             node = here._replace(value=[self.node(item, key, depth + 1) for item in self._contents()])
         else:

@@ -9,17 +9,17 @@ import numpy as np
 from frozendict import frozendict
 from msgspec.structs import replace
 
-from sceneforge.errors import SceneforgeError
+from sceneforge.errors import SceneforgeError, public
 from sceneforge.files import StrPath
 from sceneforge.grammar.audit import faults_of
 from sceneforge.grammar.batch import stream_states
 from sceneforge.grammar.binding import batch_of, bind, derived
-from sceneforge.grammar.derivations import Parser, log_below
+from sceneforge.grammar.derivations import Chart, log_below
 from sceneforge.grammar.loading import load_grammar
 from sceneforge.grammar.model import Grammar
 from sceneforge.grammar.normaliser import log_normalisers
 from sceneforge.grammar.pairs import direction_posterior
-from sceneforge.grammar.tables import Tables, tables_of
+from sceneforge.grammar.tables import UNSHARED, Tables, tables_of, words_of
 from sceneforge.scene.footprints import TOUCH, body_of, supports
 from sceneforge.scene.graph import Derivation, ParseGraph, Relation, SceneObject
 from sceneforge.scene.relations import DISTANCES, RELATIONS, shortfall
@@ -65,6 +65,7 @@ def infer(
     return Inference(result, directions, frozendict(chances), tuple(ranked))
 
 
+@public
 def rederive(grammar: Grammar, graph: ParseGraph, sigma: float | Sequence[float] = 0.0) -> ParseGraph:
     """The graph with its derivation, label and relations brought up to date. A derivation that still fits is kept."""
     tables, sigmas = tables_of(grammar), _sigmas(graph, sigma)
@@ -74,15 +75,16 @@ def rederive(grammar: Grammar, graph: ParseGraph, sigma: float | Sequence[float]
     return _annotated(tables, graph, sigmas)
 
 
+@public
 def can_produce(grammar: Grammar, graph: ParseGraph) -> bool:
     """Whether some derivation gives these objects: their attributes, their supports and their groups' relations."""
     tables = tables_of(grammar)
-    return _fits(tables, graph) or bool(Parser(tables, graph, [0.0] * len(graph.objects)).best())
+    return _fits(tables, graph) or bool(Chart(tables, graph, [0.0] * len(graph.objects)).best())
 
 
 def can_produce_object(grammar: Grammar, item: SceneObject) -> bool:
     """Whether some rule can give an object these four attributes."""
-    tables, words = tables_of(grammar), (item.size, item.color, item.material, item.shape)
+    tables, words = tables_of(grammar), words_of(item)
     return any(
         sum(tables.log_chance(form, k, words) for k, form in enumerate(forms)) > -math.inf for forms in tables.drawers
     )
@@ -93,6 +95,9 @@ def attribute_log_probability(tables: Tables, graph: ParseGraph) -> float:
     (path, ids), objects = derived(tables, graph), {item.id: item for item in graph.objects}
     if path is None:
         return -math.inf
+    if not tables.shares:
+        pairs = zip(tables.leaves(path), map(objects.__getitem__, ids), strict=True)
+        return sum(tables.object_chance(tables.forms[leaf], words_of(item), UNSHARED) for leaf, item in pairs)
     draws = tables.draws(path, [objects[number] for number in ids])
     return sum(tables.log_chance(tables.forms[node], k, words) if node >= 0 else -math.inf for node, k, words in draws)
 
@@ -103,7 +108,7 @@ def ranked_derivations(
     """The most probable derivations, each with its share of their probability."""
     if len(graph.objects) > tables.root.objects:
         return []
-    parser = Parser(tables, graph, sigmas, lenient)
+    parser = Chart(tables, graph, sigmas, lenient)
     found = parser.best()[:_CONTENDERS]
     parses = [parse for parse in found if parse.score > found[0].score - _LEAD]
     trees = [parser.derivation(parse.tree) for parse in parses]

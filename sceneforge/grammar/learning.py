@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from frozendict import frozendict
 
-from sceneforge.errors import SceneforgeError
+from sceneforge.errors import SceneforgeError, public
 from sceneforge.grammar.audit import extremes_of
 from sceneforge.grammar.binding import batch_of, bind, lens
 from sceneforge.grammar.contrastive import MOST_WEIGHT, Tick, fit_energy
@@ -33,6 +33,7 @@ _MOST_PIXELS = 1000
 _Each = TypeVar("_Each")
 
 
+@public
 def learn_grammar(
     scenes: Sequence[ParseGraph], structure: Grammar | None = None, name: str = "learned", tick: Tick | None = None
 ) -> Grammar:

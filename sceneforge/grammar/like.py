@@ -38,7 +38,7 @@ class Templates:
     """Scene i takes after `graphs[i % len(graphs)]`."""
 
     def __init__(self, grammar: Grammar, graphs: Sequence[ParseGraph]) -> None:
-        self.grammar, self.graphs = grammar, tuple(graphs)
+        self.grammar, self.graphs = grammar, graphs
         digest, vocabulary = hashlib.sha256(), grammar.vocabulary
         for number, graph in enumerate(self.graphs):
             try:

@@ -1,5 +1,6 @@
 """From a grammar's name, path or text to the `Grammar`."""
 
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
@@ -12,7 +13,7 @@ from frozendict import frozendict
 from msgspec import Meta
 
 from sceneforge.errors import SceneforgeError, unknown
-from sceneforge.files import StrPath
+from sceneforge.files import StrPath, read_text
 from sceneforge.grammar.document import MAX_CHARACTERS, Node, read_document
 from sceneforge.grammar.forms import forms_of
 from sceneforge.grammar.model import FORMAT_VERSION, MAX_GRID, Distance, Energy, Grammar, Requirements
@@ -28,6 +29,7 @@ MAX_WORDS = 256
 # Each section, and how many levels of it `extends` merges key by key.
 _SECTIONS = {"start": 0, "rules": 1, "energy": 1, "require": 1, "camera": 1, "lights": 1, "vocabulary": 3, "look": 3}
 _TABLES = ("rules", "sizes", "colors", "materials", "shapes", "lamps")  # Their keys are names that users choose.
+_COLOR = "a colour is [R, G, B], its linear albedo from 0 to 255, and # starts a comment"
 _Side = Meta(min_length=2, max_length=MAX_GRID)
 _Grid = Annotated[tuple[Annotated[tuple[Length, ...], _Side], ...], _Side]
 
@@ -49,9 +51,11 @@ def load_grammar(source: StrPath | Grammar) -> Grammar:
     """The bundled grammar of this name, or the one in this file."""
     if isinstance(source, Grammar):
         return source
-    if isinstance(source, str) and source.lower() in bundled_grammars():
-        return _bundled(source.lower())
     path = Path(source)
+    if (name := os.fspath(source).lower()) in bundled_grammars() and (isinstance(source, str) or not path.is_file()):
+        return _bundled(name)
+    if "\n" in name:
+        raise SceneforgeError("a grammar's name or path is needed here; parse_grammar reads its text")
     return _build(_resolved(_read(path), path.parent), path.stem)
 
 
@@ -73,11 +77,9 @@ def _bundled_document(name: str) -> Node:
 def _read(path: Path) -> Node:
     if not path.exists() or path.is_dir():
         raise SceneforgeError(f"{path}: no such file, and {unknown('grammar', path.name, bundled_grammars())}")
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            return read_document(file.read(MAX_CHARACTERS + 1), str(path))
-    except UnicodeError:
-        raise SceneforgeError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    if '"3d_coords"' in (text := read_text(path, MAX_CHARACTERS)):
+        raise SceneforgeError(f"{path}: holds scenes, not a grammar; `render` draws them, and `learn` makes a grammar")
+    return read_document(text, str(path))
 
 
 def _resolved(document: Node, folder: Path | None, depth: int = 0) -> Node:
@@ -143,14 +145,17 @@ def _with_defaults(document: Node) -> Node:
 
 
 def _merged(base: Node | None, own: Node, levels: int) -> Node:
-    """`own` laid over `base`. An entry set to null is removed."""
+    """`own` laid over `base`. An inherited entry that is set to null is removed."""
     if not (levels and base and isinstance(base.value, dict) and isinstance(own.value, dict)):
         return own
+    removed = {key for key, node in own.value.items() if node.value is None and key in base.value}
     for key, node in own.value.items():
-        if node.value is None and own.key in _TABLES and key not in base.value:
-            raise node.error(f"an empty value removes an inherited entry: {unknown('name', key, base.value)}")
+        if node.blank and (key in removed or own.key in _TABLES):
+            raise node.error(f"{key!r} has no value; {_COLOR if own.key == 'colors' else 'null removes an entry'}")
+        if node.value is None and own.key in _TABLES and key not in removed:
+            raise node.error(f"null removes an inherited entry: {unknown('name', key, base.value)}")
     entries = base.value | {key: _merged(base.value.get(key), node, levels - 1) for key, node in own.value.items()}
-    return own._replace(value={key: node for key, node in entries.items() if node.value is not None})
+    return own._replace(value={key: node for key, node in entries.items() if key not in removed})
 
 
 def _build(document: Node, name: str) -> Grammar:
@@ -180,6 +185,9 @@ def _build(document: Node, name: str) -> Grammar:
 
 
 def _vocabulary(section: Node) -> Vocabulary:
+    for word, node in section.fields()["colors"].fields().items() if "colors" in section.fields() else ():
+        if not isinstance(node.value, list):
+            raise node.error(f"{word}: {_COLOR}")
     vocabulary: Vocabulary = section.convert(Vocabulary)
     seen: dict[str, str] = {}
     for attribute in ATTRIBUTES:
@@ -203,6 +211,8 @@ def _camera(section: Node) -> dict[str, Any]:
     jitter: tuple[float, ...] = tuple(node.convert(Distance) for node in spread * (3 // len(spread)))
     if all(abs(p - t) <= j for p, t, j in zip(camera.position, camera.target, jitter, strict=True)):
         raise section.error("the camera, with its jitter, must stay away from its target")
+    if camera.position[2] <= jitter[2]:
+        raise section.error("the camera, with its jitter, must stay above the ground")
     overhead = any(jitter[:2]) and all(abs(camera.position[k] - camera.target[k]) <= jitter[k] for k in range(2))
     if overhead and fields["jitter"].source != fields["position"].source:  # Left and right would not be the image's.
         raise fields["position"].error("seen from above, the inherited jitter spins the image; add 'jitter: 0'")

@@ -12,7 +12,7 @@ import yaml
 from frozendict import frozendict
 from msgspec import Meta
 
-from sceneforge.errors import SceneforgeError
+from sceneforge.errors import SceneforgeError, public
 from sceneforge.grammar.terms import MAX_TERMS, Term
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.look import Look
@@ -119,13 +119,24 @@ class Grammar:
     require: Requirements
     terms: tuple[Term, ...] = ()
 
+    @public
     def with_term(self, name: str, function: Callable[[Any], float], weight: float = 1.0) -> "Grammar":
         """Add `weight * function(objects)` to the energy. Numba compiles the function; see `terms.Term`."""
-        if name in (*ENERGY_TERMS, *(term.name for term in self.terms)):
+        if name in self.weights:
             raise SceneforgeError(f"the grammar already has an energy term {name!r}")
         if len(self.terms) == MAX_TERMS:
             raise SceneforgeError(f"a grammar takes at most {MAX_TERMS} energy terms of your own")
         return replace(self, terms=(*self.terms, Term.of(name, function, weight)))
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each energy term's weight: those of `ENERGY_TERMS`, and then the user's."""
+        return msgspec.structs.asdict(self.energy) | {term.name: term.weight for term in self.terms}
+
+    @property
+    def origin(self) -> dict[str, str]:
+        """What a scene file records of it."""
+        return {"grammar": self.name, "grammar_digest": self.digest}
 
     @cached_property
     def digest(self) -> str:

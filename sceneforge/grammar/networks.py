@@ -5,22 +5,24 @@ from typing import Any
 
 import networkx as nx
 
+from sceneforge.files import StrPath
+from sceneforge.grammar.loading import load_grammar
 from sceneforge.grammar.model import Grammar, normalised
 from sceneforge.scene.graph import Derivation, ParseGraph
 from sceneforge.scene.relations import relationships
 from sceneforge.scene.vocabulary import ATTRIBUTES
 
 
-def to_networkx(value: Grammar | ParseGraph, *, directions: bool = True) -> "nx.MultiDiGraph[Any]":
+def to_networkx(value: ParseGraph | Grammar | StrPath, *, directions: bool = True) -> nx.MultiDiGraph:
     """Every node and edge has a `kind`; an edge to a child has the kind "child".
 
     A grammar's nodes are the names of the rules that its start reaches. A parse graph's objects are their ids, and its
     groups are strings. A relation is an edge from subject to reference, the four `directions` included unless told.
     """
-    return _grammar(value) if isinstance(value, Grammar) else _scene(value, directions)
+    return _scene(value, directions) if isinstance(value, ParseGraph) else _grammar(load_grammar(value))
 
 
-def _grammar(grammar: Grammar) -> "nx.MultiDiGraph[Any]":
+def _grammar(grammar: Grammar) -> nx.MultiDiGraph:
     network: nx.MultiDiGraph[Any] = nx.MultiDiGraph(name=grammar.name, start=grammar.start)
     pending = [grammar.start]
     for name in pending:
@@ -47,7 +49,7 @@ def _grammar(grammar: Grammar) -> "nx.MultiDiGraph[Any]":
     return network
 
 
-def _scene(graph: ParseGraph, directions: bool) -> "nx.MultiDiGraph[Any]":
+def _scene(graph: ParseGraph, directions: bool) -> nx.MultiDiGraph:
     network: nx.MultiDiGraph[Any] = nx.MultiDiGraph()
     for item in graph.objects:
         words = {attribute: getattr(item, attribute) for attribute in ATTRIBUTES}

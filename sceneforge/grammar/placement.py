@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 from msgspec.structs import replace
 
-from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.errors import SceneforgeError, public, unknown
 from sceneforge.grammar.audit import faults_of
 from sceneforge.grammar.binding import batch_of, bind
 from sceneforge.grammar.derive import sort_items
@@ -20,6 +20,7 @@ from sceneforge.scene.relations import DISTANCES, NEAR, ON, RELATIONS
 _SWEEPS = 200
 
 
+@public
 def resample(
     grammar: Grammar,
     graph: ParseGraph,

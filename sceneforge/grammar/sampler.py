@@ -1,7 +1,8 @@
 """Drawing scenes from a grammar, with or without conditions."""
 
+import operator
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 
@@ -9,7 +10,7 @@ import numpy as np
 from msgspec import json
 from msgspec.structs import replace
 
-from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.errors import SceneforgeError, public, unknown
 from sceneforge.files import StrPath
 from sceneforge.grammar.audit import faults_of
 from sceneforge.grammar.batch import NO_CLAUSES, Batch, batch_size, stream_states
@@ -49,14 +50,15 @@ class Sampler:
     them however rare they are; or by rejection as long as that is affordable.
     """
 
+    @public
     def __init__(
         self,
         grammar: StrPath | Grammar,
         *,
         seed: int,
         split: str = "train",
-        where: Sequence[str] = (),
-        like: Sequence[ParseGraph] = (),
+        where: str | Iterable[str] = (),
+        like: Iterable[ParseGraph] = (),
         sweeps: int | None = None,
         method: str = "auto",
     ) -> None:
@@ -65,20 +67,21 @@ class Sampler:
         if sweeps is not None and sweeps < 0:
             raise SceneforgeError("sweeps cannot be negative")
         self.grammar = grammar = load_grammar(grammar)
-        self.seed, self.split = int(seed), split
+        self.seed, self.split = operator.index(seed), split
         self.where = (where,) if isinstance(where, str) else tuple(where)
-        self._templates = Templates(grammar, like) if len(like) else None
+        self._templates = Templates(grammar, graphs) if (graphs := tuple(like)) else None
         self._own_sweeps, self._method = sweeps, method
         self._condition(c for text in self.where for c in parse_conditions(text, grammar.vocabulary, grammar.rules))
         if (failed := self._plan()) is not None:
             raise self._explain(failed)
 
+    @public
     @collector_paused()
     def scenes(self, start: int, stop: int, threads: int | None = None) -> list[ParseGraph]:
         """Scenes `start` up to `stop`, drawn on `threads` threads; by default, one for each core."""
         if not 0 <= start <= stop < 2**63:
             raise SceneforgeError(f"cannot draw scenes {start} to {stop}; numbers start at 0 and go up")
-        threads = threads or CORES
+        threads = max(threads or CORES, 1)
         size = min(batch_size(*self._room), max(16, -(-(stop - start) // (2 * threads))))
         spans = [(first, min(first + size, stop)) for first in range(start, stop, size)]
         if threads == 1 or len(spans) < 2:

@@ -9,11 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from sceneforge.errors import public
+from sceneforge.files import StrPath
 from sceneforge.grammar.audit import Violation, faults_of, terms_of
 from sceneforge.grammar.batch import stream_states
 from sceneforge.grammar.binding import Bound, batch_of, bind, lens
 from sceneforge.grammar.inference import attribute_log_probability, can_produce_object, ranked_derivations
-from sceneforge.grammar.model import ENERGY_TERMS, Grammar
+from sceneforge.grammar.loading import load_grammar
+from sceneforge.grammar.model import Grammar
 from sceneforge.grammar.normaliser import log_normalisers
 from sceneforge.grammar.tables import Tables, tables_of
 from sceneforge.scene.cores import CORES
@@ -34,18 +37,19 @@ class Score(NamedTuple):
         return -math.inf if self.violations else sum(self.terms.values())
 
 
+@public
 def violations(grammar: Grammar, graph: ParseGraph) -> list[Violation]:
     """The hard requirements that the graph breaks. Those of groups count if its derivation is the grammar's."""
     tables = tables_of(grammar)
     return faults_of(batch_of(tables, [graph], [bind(tables, graph)]), 0)
 
 
-def score_scenes(grammar: Grammar, graphs: Iterable[ParseGraph], threads: int | None = None) -> Iterator[Score]:
+def score_scenes(grammar: StrPath | Grammar, graphs: Iterable[ParseGraph]) -> Iterator[Score]:
     """Each scene's score, given its camera and lamps. A missing or foreign derivation is inferred."""
-    tables = tables_of(grammar)
+    tables = tables_of(load_grammar(grammar))
     chunks = (chunk for _, group in groupby(graphs, lens) for chunk in _chunks(group))
-    with ThreadPoolExecutor(threads := threads or CORES) as pool:
-        while wave := list(islice(chunks, 2 * threads)):
+    with ThreadPoolExecutor(CORES) as pool:
+        while wave := list(islice(chunks, 2 * CORES)):
             for scores in pool.map(lambda chunk: list(_scores(tables, chunk)), wave):
                 yield from scores
 
@@ -75,8 +79,6 @@ def _scores(tables: Tables, graphs: list[ParseGraph]) -> Iterator[Score]:
     graphs = [with_derivation(tables, graph) for graph in graphs]
     bounds = [bind(tables, graph, as_derived=floats) for graph in graphs]
     batch = batch_of(tables, graphs, bounds)
-    names = (*ENERGY_TERMS, *(term.name for term in grammar.terms))
-    weights = [getattr(grammar.energy, name) for name in ENERGY_TERMS] + [term.weight for term in grammar.terms]
     energies = terms_of(batch)
     energies[:, 0] += [len(bound.fallen) for bound in bounds]
     ideal = [bind(tables, graph, as_derived=True) for graph in graphs] if tables.related else bounds
@@ -88,7 +90,7 @@ def _scores(tables: Tables, graphs: list[ParseGraph]) -> Iterator[Score]:
         terms = {
             "derivation": sum(math.log(form.chances[choice]) for form, choice in choices) if bound.path else -math.inf,
             "attributes": attribute_log_probability(tables, graph),
-            **dict(zip(names, (0.0 - energies[s] * weights).tolist(), strict=True)),
+            **dict(zip(grammar.weights, (0.0 - energies[s] * [*grammar.weights.values()]).tolist(), strict=True)),
             "normaliser": -float(normaliser),
         }
         found = faults_of(batch, s) + _turned_too_far(bound) + stacked_unasked(tables, graph)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from graphlib import TopologicalSorter
 from itertools import accumulate, pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ from sceneforge.scene.relations import ON, RELATIONS
 from sceneforge.scene.solids import KINDS
 from sceneforge.scene.vocabulary import ATTRIBUTES, Vocabulary
 
-_NONE = (-1,) * len(ATTRIBUTES)
+UNSHARED = (None,) * len(ATTRIBUTES)  # The words that an object's groups share, where none does.
+words_of = attrgetter(*ATTRIBUTES)
 
 
 def chances(choice: Choice | None, attribute: str, vocabulary: Vocabulary) -> list[dict[str, float]]:
@@ -46,16 +48,18 @@ class Tables:
         self._stated: list[Any] = []
         self._numbers: list[float] = []
         self._starts: dict[Form, tuple[Any, ...]] = {}
-        self._add(self.root, -1, 0, None, -1, _NONE)
+        self._add(self.root, -1, 0, None, -1, (-1,) * len(ATTRIBUTES))
         self.nodes, self.stated = np.array(self._rows, NODE), np.array(self._stated, LINK)
         self.soft_stands = [(a, b) for _, _, kind, a, b, _, soft in self._stated if soft and kind == ON]
         self.law = self._law()
         self.tree = self.nodes, self.stated, np.array(self._numbers)  # As kernels take them.
         self.parents: list[int] = self.nodes["parent"].tolist()
         self.derivation = lru_cache(maxsize=4096)(self._derivation)
+        self.follow = lru_cache(maxsize=256)(self._follow)
         self.log_chance = lru_cache(maxsize=65536)(self._log_chance)
         self.object_chance = lru_cache(maxsize=65536)(self._object_chance)
         self.sources: list[list[int]] = self.nodes["source"].tolist()
+        self.shares = any(rule.attributes and rule.kind != "object" for rule in grammar.rules.values())
         self.related = bool(len(self.stated) or self.nodes["radius"].any())
         self.labels = {key for r in grammar.rules.values() if r.label for key in (r.label, f"{r.label}_id")}
         del self._rows, self._stated, self._numbers, self._starts
@@ -154,7 +158,7 @@ class Tables:
             below.setdefault(self.parents[node], []).append(tree)
         return below[-1][0], frozendict(labels)
 
-    def follow(self, derivation: Derivation) -> tuple[tuple[int, ...] | None, list[int]]:
+    def _follow(self, derivation: Derivation) -> tuple[tuple[int, ...] | None, list[int]]:
         """The nodes that a derivation uses, in preorder, or None if this grammar cannot make it; and its objects."""
         path, ids, pending = [], [], [(derivation, 0)]
         while pending:
@@ -212,7 +216,7 @@ class Tables:
         """The node, attribute and object's words of each draw. The node is -1 where a shared word differs."""
         shared: dict[tuple[int, int], str] = {}
         for leaf, item in zip(self.leaves(path), objects, strict=True):
-            words = item.size, item.color, item.material, item.shape
+            words = words_of(item)
             for k, source in enumerate(self.sources[leaf]):
                 if source == leaf or (source, k) not in shared:
                     shared[source, k] = words[k]

@@ -216,7 +216,7 @@ def scrambled():
         (changed(["objects", 0, "id"], 65535), "limits of 0 to 65534"),
         (changed(["objects"], RECORDS[0]["objects"] * 201), "length <= 1000"),
         (changed(["camera", "size"], [8193, 10]), "camera.size.*8192"),
-        (changed(["camera", "position"], [0, 0, 0]), "the same point"),
+        (changed(["camera", "position"], [0, 0, 0]), "stands at its own target"),
         (changed(["camera", "fov"], 30), "unknown field `fov`"),
         (changed(["lights"], {"kye": [1, 1, 1]}), "did you mean 'key'"),
         (scrambled(), "scene 0: no camera"),

@@ -58,9 +58,8 @@ def test_conditional_samples_agree_with_rejection(where, method):
 @pytest.mark.parametrize("where", ["no object near object", "every object is near an object within 0.5"])
 def test_crowding_counts_in_a_derivations_weight(where, method):
     """Two comparisons at 4 standard errors. Weights from freely placed objects are off by 5 or more."""
-    grammar = parse_grammar(
-        "extends: clevr\nrules: {scene: {repeat: item, count: [2, 4]}}\nrequire: {region: [[-2, 2], [-2, 2]], pixels: 0}"
-    )
+    rules = "rules: {scene: {repeat: item, count: [2, 4]}}"
+    grammar = parse_grammar(f"extends: clevr\n{rules}\nrequire: {{region: [[-2, 2], [-2, 2]], pixels: 0}}")
 
     def counts(scenes):
         return np.array([(len(s.objects), sum(item.size == "large" for item in s.objects)) for s in scenes])

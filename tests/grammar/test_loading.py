@@ -134,7 +134,17 @@ def test_networkx():
     ("text", "message"),
     [
         ("vocabulary: {colors: {grey: null}}", "unknown name 'grey'; did you mean 'gray'"),
-        ("vocabulary:\n  colors:\n    orange: #ff8800", "empty value .* 'orange'"),
+        ("vocabulary:\n  colors:\n    orange: #ff8800", r"'orange' has no value; a colour is \[R, G, B\]"),
+        ("vocabulary:\n  colors:\n    red: #ff0000", "'red' has no value"),
+        ("vocabulary: {colors: {orange: '#ff8800'}}", "orange: a colour is"),
+        ("require:\n  gap:", "'gap' has no value; null removes an entry"),
+        ("require: {gpa: null}", "unknown key 'gpa'; did you mean 'gap'"),
+        ("energy: {relaton: null}", "did you mean 'relation'"),
+        ("camera: {jiter: null}", "did you mean 'jitter'"),
+        ("lights: {jiter: null}", "did you mean 'jitter'"),
+        ("look: {snu: null}", "did you mean 'sun'"),
+        ("look: {lamps: {key: {powr: null}}}", "did you mean 'power'"),
+        ("camera: {position: [7, -6, 0.4]}", "must stay above the ground"),
         ("rules: {items: {object: {color: red}}}", "'items' replaces no inherited rule.*did you mean 'item'"),
         ("rules: {scene: {repeat: item, count: 2}, itme: {object: }}", "did you mean 'item'"),
         ("rules: {main: {repeat: cube, count: 2}, cube: {object: }}", "'main' replaces .* choose from scene, item"),
@@ -143,6 +153,17 @@ def test_networkx():
 def test_a_change_to_a_base_that_would_do_nothing_is_refused(text, message):
     with pytest.raises(SceneforgeError, match=rf"^mine, line \d: .*{message}"):
         parse_grammar(f"extends: clevr\n{text}", "mine")
+
+
+def test_null_gives_an_inherited_key_its_default():
+    grammar = parse_grammar("extends: clevr\nrequire: {gap: null}\nlook: {sun: null}")
+    assert (grammar.require.gap, grammar.require.margin, grammar.look.sun) == (0, 0.4, None)
+
+
+def test_a_scene_file_is_no_grammar(tmp_path):
+    (tmp_path / "scenes.json").write_text('{"info": {}, "scenes": [{"objects": [{"3d_coords": [0, 0, 1]}]}]}')
+    with pytest.raises(SceneforgeError, match="holds scenes, not a grammar; `render`"):
+        load_grammar(tmp_path / "scenes.json")
 
 
 def test_spare_rules_and_new_starts_are_allowed_under_extends():
