@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from sceneforge.editing.operations import changed_ids
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.solids import Floats
 from sceneforge.tracer import ground_truth, radiance, to_srgb
@@ -76,10 +77,9 @@ class Compositor:
 
     def _renewed(self, edited: ParseGraph, mask: NDArray[Any]) -> NDArray[np.bool_]:
         """The pixels that show another surface than before, and their neighbours."""
-        old, other = {item.id: item for item in self.graph.objects}, mask != self._mask
-        for item in edited.objects:
-            if old.get(item.id) != item:
-                other |= mask == item.id + 1
+        other = mask != self._mask
+        for number in changed_ids(self.graph, edited):
+            other |= mask == number + 1
         return cv2.dilate(other.view(np.uint8), self._reach).astype(np.bool_)
 
     def _smooth_error(self, trust: Any) -> Any:

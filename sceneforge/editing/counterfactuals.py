@@ -12,9 +12,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from sceneforge import grammar as grammars
-from sceneforge.editing.history import History, changed_ids
+from sceneforge.editing.history import History
 from sceneforge.editing.laws import GrammarSource, recorded_grammar
-from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.editing.operations import changed_ids
+from sceneforge.errors import SceneforgeError, public, unknown
 from sceneforge.grammar import Grammar
 from sceneforge.grammar.model import FULL_TURN
 from sceneforge.scene.footprints import supports
@@ -50,11 +51,12 @@ class RandomEdits:
 
     kinds: tuple[str, ...]
 
+    @public
     def __init__(self, kinds: str | Iterable[str] = "all") -> None:
         named = re.findall(r"[^\s,]+", (kinds if isinstance(kinds, str) else ",".join(kinds)).lower())
         chosen = {kind for word in named for kind in _ALIASES.get(word, (word,))}
-        for word in sorted(chosen - set(KINDS)) or [""][: not chosen]:
-            raise unknown("kind of edit", word, (*KINDS, "change", "all"))
+        if not chosen or chosen - set(KINDS):
+            raise unknown("kind of edit", min(chosen - set(KINDS), default=""), (*KINDS, "change", "all"))
         object.__setattr__(self, "kinds", tuple(kind for kind in KINDS if kind in chosen))
 
     @property

@@ -1,20 +1,24 @@
 """Running steps on a parse graph."""
 
-import dataclasses
 import math
 from dataclasses import dataclass
 from random import Random
+
+from frozendict import frozendict
+from msgspec.structs import replace
 
 from sceneforge.editing import operations, placing
 from sceneforge.editing.laws import GrammarSource, Laws
 from sceneforge.editing.script import Steps, as_lines
 from sceneforge.editing.steps import Place, Step, parse_step
-from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.errors import SceneforgeError, public, unknown
 from sceneforge.scene.camera import camera_axes
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.relations import direction_vectors
 from sceneforge.scene.selection import group_names
 from sceneforge.scene.values import Point
+
+_STALE_KEYS = ("fit_db", "explained", "edit_kind", "edit_step", "edit_ids")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class History:
     next_id: int  # A removed object's id is not given to another.
 
     @classmethod
+    @public
     def of(
         cls, graph: ParseGraph, grammar: GrammarSource | None = None, *, seed: int = 0, strict: bool | None = None
     ) -> "History":
@@ -43,6 +48,7 @@ class History:
     def script(self) -> str:
         return "".join(f"{step}\n" for step in self.steps)
 
+    @public
     def apply(self, step: str) -> "History":
         """The history after one more step. A step that is wrong or does not fit raises `SceneforgeError`."""
         groups = tuple(sorted({*group_names(self.graph), *self.laws.grammar.rules}))
@@ -57,8 +63,9 @@ class History:
         except SceneforgeError as error:
             raise SceneforgeError(f"{text!r}: {error}") from None
         next_id = max(self.next_id, operations.free_id(graph))
-        return dataclasses.replace(self, graph=graph, steps=(*self.steps, *(told or [text])), next_id=next_id)
+        return History(_without_stale_keys(graph), (*self.steps, *(told or [text])), self.laws, self.seed, next_id)
 
+    @public
     def run(self, script: Steps) -> "History":
         """The history after a script's text, or after several steps. An error names the line."""
         for line in as_lines(script):
@@ -79,8 +86,7 @@ class History:
             _refuse_pixels(graph, place.point[0], place.point[1])
         if step.verb == "add":
             number = self.next_id if step.number is None else step.number
-            graph, text = placing.add_freely(graph, step, number, self.laws, self._chance())
-            return graph, [text]
+            return placing.add_freely(graph, step, number, self.laws, self._chance())
         if not step.subjects:
             return _viewed(graph, step), []
         groups = [ids for subject in step.subjects for ids in subject.groups(graph)]
@@ -115,10 +121,15 @@ def edit_graph(
     return History.of(graph, grammar, seed=seed, strict=strict).run(script).graph
 
 
-def changed_ids(before: ParseGraph, after: ParseGraph) -> tuple[int, ...]:
-    """The objects that were added, removed or changed."""
-    old, new = ({item.id: item for item in graph.objects} for graph in (before, after))
-    return tuple(number for number in sorted(old | new) if old.get(number) != new.get(number))
+def _without_stale_keys(graph: ParseGraph) -> ParseGraph:
+    """What a parse or an earlier edit said of the scene no longer holds. A parse that failed stays marked."""
+    if not graph.extras.keys().isdisjoint(_STALE_KEYS):
+        kept = {k: v for k, v in graph.extras.items() if k not in _STALE_KEYS or (k == "explained" and v is False)}
+        graph = replace(graph, extras=frozendict(kept))
+    if any("confidence" in item.extras for item in graph.objects):
+        extras = (frozendict({k: v for k, v in item.extras.items() if k != "confidence"}) for item in graph.objects)
+        graph = replace(graph, objects=tuple(replace(a, extras=b) for a, b in zip(graph.objects, extras, strict=True)))
+    return graph
 
 
 def _refuse_pixels(graph: ParseGraph, x: float, y: float) -> None:

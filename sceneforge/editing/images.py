@@ -1,6 +1,5 @@
 """Editing an image in memory: parse it once, then pay one render for each edit."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from sceneforge.editing.compositing import Compositor, Pixels
 from sceneforge.editing.history import edit_graph
 from sceneforge.editing.laws import GrammarSource
 from sceneforge.editing.script import Steps
-from sceneforge.errors import SceneforgeError
+from sceneforge.errors import SceneforgeError, public
 from sceneforge.metrics import psnr
 from sceneforge.scene.graph import ParseGraph
 
@@ -29,6 +28,7 @@ class ImageEditor:
     files, gets them fitted to the image. An image that its scene does not explain raises `Unexplained`.
     """
 
+    @public
     def __init__(
         self,
         image: Pixels,
@@ -59,7 +59,7 @@ class ImageEditor:
         foreign = _fit_db(compositor) < _OWN_RENDER_DB
         if foreign and graph.extras.get("explained") is False:
             raise Unexplained("its scene is a parse that does not explain it; for a photograph, use `sceneforge paint`")
-        rough = foreign and _is_fast_parse(graph)
+        rough = foreign and graph.extras.get("explained", True) is None  # Poses from `parse --fast` leave ghosts.
         if rough or (not graph.lights and graph.look.lamps and _fit_db(compositor) < _SAME_LAMPS_DB):
             fitted = parsing.fit_scene(image, graph, search=False, threads=threads).graph
             graph = replace(_posed(graph, fitted) if rough else graph, lights=fitted.lights)
@@ -71,17 +71,12 @@ class ImageEditor:
             )
         self.graph, self._compositor = graph, compositor
 
+    @public
     def render(self, edited: ParseGraph) -> Pixels:
         """The image with all that differs between `graph` and `edited` put in. Other pixels keep their values."""
         if edited.camera.size != self.graph.camera.size:
             raise SceneforgeError(f"the edited scene's image size must stay {self.graph.camera.size}")
         return self._compositor.composite(edited)
-
-
-def _is_fast_parse(graph: ParseGraph) -> bool:
-    """Such a parse has the nominal lamps and rough poses, which would leave ghosts."""
-    lamps = graph.look.lamps
-    return "fit_db" in graph.extras and all(math.dist(at, lamps[k].position) < 1e-4 for k, at in graph.lights.items())
 
 
 def _posed(graph: ParseGraph, fitted: ParseGraph) -> ParseGraph:

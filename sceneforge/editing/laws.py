@@ -55,6 +55,12 @@ class Laws:
         old = {(v.kind, frozenset(v.ids)): v.amount for v in grammars.violations(self.grammar, before)}
         return [v for v in found if v.amount > old.get((v.kind, frozenset(v.ids)), 0.0) + 1e-9]
 
+    def group(self, rule: str, words: str, number: int) -> ParseGraph:
+        """One of the groups that a rule makes, alone in a scene. Its first object has these words."""
+        if rule not in self.grammar.rules:
+            raise SceneforgeError(f"only the scene's grammar knows how to make a {rule}; name it with --grammar")
+        return _sampler(self.grammar, rule, words).scenes(number, number + 1)[0]
+
     def placed(
         self, graph: ParseGraph, ids: Sequence[int], seed: int, relation: tuple[str, int, float] | None, turn: bool
     ) -> ParseGraph:
@@ -102,6 +108,11 @@ def _plain(vocabulary: Vocabulary, reach: int) -> Grammar:
     rules = "rules: {scene: {repeat: item, count: 1}, item: {object: }}"
     plain = grammars.parse_grammar(f"{rules}\nrequire: {{region: {[[-reach, reach]] * 2}, pixels: 20}}", "plain")
     return dataclasses.replace(plain, vocabulary=vocabulary)
+
+
+@lru_cache(maxsize=16)
+def _sampler(grammar: Grammar, rule: str, words: str) -> "grammars.Sampler":
+    return grammars.Sampler(dataclasses.replace(grammar, start=rule), seed=0, where=f"{words} object #0")
 
 
 @lru_cache(maxsize=16)

@@ -26,6 +26,12 @@ def free_id(graph: ParseGraph) -> int:
     return max((item.id for item in graph.objects), default=-1) + 1
 
 
+def changed_ids(before: ParseGraph, after: ParseGraph) -> tuple[int, ...]:
+    """The objects that were added, removed or changed in anything but their extras."""
+    old, new = ({item.id: replace(item, extras=None) for item in graph.objects} for graph in (before, after))
+    return tuple(number for number in sorted(old | new) if old.get(number) != new.get(number))
+
+
 def add_object(
     graph: ParseGraph,
     words: Mapping[str, str],
@@ -103,13 +109,8 @@ def move_objects(graph: ParseGraph, ids: Ids, to: Spot, *, on: int | None = None
     return stacks.finished(overlap)
 
 
-def rotate_objects(graph: ParseGraph, ids: Ids, angle_rad: float, *, overlap: float = 0.0) -> ParseGraph:
-    """Turn objects as one about the first, counterclockwise as seen from above."""
-    return rotate_each(graph, [ids], angle_rad, overlap=overlap)
-
-
 def rotate_each(graph: ParseGraph, groups: Sequence[Ids], angle_rad: float, *, overlap: float = 0.0) -> ParseGraph:
-    """Turn each group about its own first object. One that another carries turns once, with that one."""
+    """Turn each group counterclockwise about its first object. One that another carries turns once, with that one."""
     stacks, done = Stacks(graph, (number for ids in groups for number in ids)), set[int]()
     for load in sorted(map(stacks.load, groups), key=len, reverse=True):
         if load[0] in done:
@@ -154,8 +155,7 @@ def move_camera(graph: ParseGraph, position: Point, target: Point | None = None,
     """Put the camera elsewhere. Left, right, front and behind turn with it, unless the move counts as `jitter`."""
     old = graph.camera
     camera = replace(old, position=_checked("the camera", position), target=target or old.target)
-    if math.dist(camera.position, camera.target) < 1e-6:
-        raise SceneforgeError("the camera cannot stand at the point that it looks at")
+    camera.require_usable()
     (x, y), (u, v) = old.right_xy, camera.right_xy
     right = graph.right_xy if jitter else turned(graph.right_xy, math.atan2(x * v - y * u, x * u + y * v))
     edges = tuple(edge for edge in graph.relations if _holds(graph, edge, right) >= _holds(graph, edge, graph.right_xy))

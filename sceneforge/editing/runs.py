@@ -13,15 +13,16 @@ from frozendict import frozendict
 from msgspec.structs import replace
 
 from sceneforge.editing.compositing import Pixels
-from sceneforge.editing.history import History, changed_ids
+from sceneforge.editing.history import History
 from sceneforge.editing.images import ImageEditor
 from sceneforge.editing.inputs import Inputs, Item, Source, read_inputs
 from sceneforge.editing.laws import GrammarSource, Laws, recorded_grammar
+from sceneforge.editing.operations import changed_ids
 from sceneforge.editing.script import Line, Steps, as_lines, read_script
 from sceneforge.editing.steps import parse_step
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath, refuse_existing, write_parts
-from sceneforge.formats import encode_scene, pick_scene, read_image, write_image
+from sceneforge.formats import encode_scene, pick_scene, read_color_profile, read_image, write_image
 from sceneforge.formats.coco import Categories
 from sceneforge.formats.images import IMAGE_SUFFIXES
 from sceneforge.formats.layouts import SCENE_FILE, ClevrLayout, Records, Sample
@@ -78,9 +79,11 @@ class _Work:
         return self.layout.save(Sample(item.position, item.position, graph, image, truth, {}))
 
     def edited(self, item: Item, draw: bool) -> tuple[ParseGraph, Pixels | None]:
+        if item.refusal:
+            raise SceneforgeError(item.refusal)
         before, editor = item.graph, None
         if item.path and self.parsing is not None:
-            editor = ImageEditor(read_image(item.path), threads=self.threads, **self.parsing)
+            editor = ImageEditor(read_image(item.path), **{**self.parsing, "threads": self.threads})
             names = {key: getattr(before, key) for key in ("image_filename", "image_index", "split")}
             before = replace(editor.graph, **names)
         elif item.path:
@@ -89,8 +92,7 @@ class _Work:
             before = editor.graph
         history = self._run(before)
         about = {"edit_step": "; ".join(history.steps), "edit_ids": changed_ids(before, history.graph)}
-        extras = {key: value for key, value in history.graph.extras.items() if key != "edit_kind"}
-        after = replace(history.graph, extras=frozendict(extras | about))
+        after = replace(history.graph, extras=frozendict({**history.graph.extras, **about}))
         return after, None if not draw else editor.render(after) if editor else trace(after, threads=self.threads)
 
     def _run(self, graph: ParseGraph) -> History:
@@ -123,18 +125,18 @@ def edit(
     loose: bool = False,
     seed: int = 0,
     index: int | None = None,
-    weights: Path | str | None = None,
+    weights: StrPath | None = None,
     device: str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Edited:
-    """Apply the steps in the file `script`, and then `steps`, to images, scenes or a data set, or to its scene `index`.
+    """Apply the steps in the file `script`, and then `steps`, to images, scenes, a data set or an .sfg file.
 
-    `output` is an image, a scene file, or else a folder that gets both. Inputs that the script does not fit are left
-    out and reported; if it fits none, nothing is written. The same call resumes a run that was cut short. Every step
-    must keep the requirements of a given `grammar`, unless `loose`.
+    `index` picks one of them. `output` is an image, a scene file, or else a folder that gets both. Inputs that the
+    script does not fit are left out and reported; if it fits none, nothing is written. The same call resumes a run
+    that was cut short. Every step must keep the requirements of a given `grammar`, unless `loose`.
     """
     output, lines = Path(output), (read_script(script) if script is not None else []) + as_lines(steps)
     if not lines:
@@ -146,29 +148,21 @@ def edit(
     elif not output.is_dir() and (meant := get_close_matches(output.suffix.lower(), _OUTPUT_SUFFIXES, 1, 0.75)):
         raise SceneforgeError(f"{output}: did you mean {meant[0]}? For a folder of that name, make it first")
     compute, given = Compute(workers, scheduler), None if grammar is None else load_grammar(grammar)
-    weights = None if weights is None else Path(weights).absolute()
-    inputs = read_inputs(source, given, weights, None if scheduler else device, with_images=not to_scenes)
-    items = inputs.items if index is None else [pick_scene(inputs.items, index)]
-    used = given or inputs.parser or recorded_grammar(inputs.info)
-    _check_words(lines, items, used)
-    parsing = {"grammar": given, "weights": weights, "device": device} if inputs.parser else None
-    strict, threads = given is not None and not loose, 1 if scheduler else max(compute.cores // len(items), 1)
-    origin = {"grammar": used.name, "grammar_digest": used.digest} if used else {}
+    inputs = read_inputs(source, given, weights, device, compute, with_images=not to_scenes)
+    items, plan = inputs.items if index is None else [pick_scene(inputs.items, index)], inputs.plan
+    used = given or (plan.local_parser.grammar if plan else recorded_grammar(inputs.info))
+    _check_words(lines, items, used, shipped=bool(plan) and weights is None)
+    strict, origin = given is not None and not loose, used.origin if used else {}
+    threads = plan.threads if plan and index is None else compute.threads_each(len(items))
     told = {"script": [line.text for line in lines], "seed": seed, "strict": strict}
     info = file_info(items[0].graph, inputs.info, origin | {"edit": told})
-    work = _Work(lines, used, strict, seed, parsing, threads, info)
+    work = _Work(lines, used, strict, seed, plan.options if plan else None, threads, info)
     if to_image:
         return _write_image(work, items, output)
 
     settings = origin | told | {"inputs": fingerprint(_contents(items))}
-    if inputs.parser:
-        from sceneforge.parsing import load_parser
-        from sceneforge.parsing.parser import weights_fingerprint
-
-        settings["weights"] = weights_fingerprint(weights)
-        compute = Compute(
-            workers, scheduler, load_parser(weights, None if scheduler else device, given).device.type == "cpu"
-        )
+    if plan:
+        settings, compute = settings | plan.settings, plan.compute
     items = [item._replace(path=item.path and item.path.absolute()) for item in items] if scheduler else items
     if not to_scenes:
         return _write_folder(work, inputs._replace(items=items), output, settings, compute, overwrite, progress)
@@ -179,8 +173,8 @@ def edit(
     return Edited(output, len(items) - len(unfit), unfit)
 
 
-def _check_words(lines: Sequence[Line], items: Sequence[Item], grammar: Grammar | None) -> None:
-    """A mistake in the script stops the run before any work."""
+def _check_words(lines: Sequence[Line], items: Sequence[Item], grammar: Grammar | None, shipped: bool) -> None:
+    """A mistake in the script stops the run before any work. `shipped` says that our own parser gives the words."""
     first = items[0].graph
     groups = {*Laws.of(first, grammar).grammar.rules}
     for line in lines:
@@ -191,7 +185,10 @@ def _check_words(lines: Sequence[Line], items: Sequence[Item], grammar: Grammar 
             groups.update(name for item in items for name in group_names(item.graph))
             parse_step(line.text, first.vocabulary, tuple(sorted(groups)))
         except SceneforgeError as error:
-            raise SceneforgeError(f"{line.place}: {error}") from None
+            whose = " (the shipped parser has CLEVR's words; for others, pass --weights)"
+            raise SceneforgeError(
+                f"{line.place}: {error}" + whose * (shipped and "unknown word" in str(error))
+            ) from None
 
 
 def _contents(items: Iterable[Item]) -> Iterator[bytes | Path]:
@@ -212,7 +209,7 @@ def _write_image(work: _Work, items: Sequence[Item], output: Path) -> Edited:
     except SceneforgeError as error:
         raise SceneforgeError(_reason(items[0], error)) from None
     assert image is not None
-    write_image(output, image)
+    write_image(output, image, profile=read_color_profile(items[0].path) if items[0].path else None)
     return Edited(output, 1)
 
 
@@ -227,7 +224,7 @@ def _write_folder(
 ) -> Edited:
     root, is_new = output.resolve(), not output.exists()
     for path in map(Path.resolve, inputs.paths):
-        if path.is_relative_to(root) or (inputs.parser and root.is_relative_to(path)):
+        if path.is_relative_to(root) or (inputs.plan and root.is_relative_to(path)):
             raise SceneforgeError(f"{output}: would mix with the input, {path}; choose a folder apart from it")
     graphs = named_scenes([_as_png(item.graph) for item in inputs.items], work.info["split"])
     items = [item._replace(graph=graph) for item, graph in zip(inputs.items, graphs, strict=True)]

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.files import StrPath
+from sceneforge.files import StrPath, read_text
 
 MAX_CHARACTERS = 10**6
 
@@ -36,13 +35,7 @@ def parse_script(text: str, name: str = "") -> list[Line]:
 
 def read_script(path: StrPath) -> list[Line]:
     """The steps in a UTF-8 file."""
-    try:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            return parse_script(file.read(MAX_CHARACTERS + 1), str(path))
-    except UnicodeError:
-        raise SceneforgeError(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise SceneforgeError(f"{path}: {error.strerror}") from None
+    return parse_script(read_text(path, MAX_CHARACTERS), str(path))
 
 
 def as_lines(steps: Steps) -> list[Line]:
@@ -53,8 +46,7 @@ def as_lines(steps: Steps) -> list[Line]:
     for number, step in enumerate(steps, 1):
         if isinstance(step, str) and re.fullmatch(r"\s*#\d.*", step):  # A step that lacks its verb is no comment.
             step = Line(step.strip(), f"step {number}")
-        own = [step] if isinstance(step, Line) else [Line(line.text, f"step {number}") for line in parse_script(step)]
-        lines += own
+        lines += [step] if isinstance(step, Line) else [Line(s.text, f"step {number}") for s in parse_script(step)]
     return lines
 
 

@@ -63,6 +63,7 @@ class Step(Struct, frozen=True):
     degrees: float | None = None
     number: int | None = None  # The id of an added object.
     lamp: str = ""
+    group: tuple[str, str] | None = None  # The rule of an added group, and the words before its name.
 
 
 @lru_cache(maxsize=1024)
@@ -80,12 +81,17 @@ def parse_step(text: str, vocabulary: Vocabulary, groups: tuple[str, ...] = ()) 
 
 class _StepReader(PhraseReader):
     def add(self) -> Step:
-        self.accept("another")
-        words, number = self._attributes(), re.fullmatch(r"#([0-9]{1,4})", self.peek())
+        self.accept("another", "a", "an")
+        start, kind, group = self.at, self._kind(), None
+        if kind and kind.group:
+            group = kind.group, " ".join(self.words[start : self.at - 1])
+        else:
+            self.at = start
+        words, number = () if group else self._attributes(), re.fullmatch(r"#([0-9]{1,4})", self.peek())
         self.at += number is not None
         place = Place() if self.peek() in ("", "rotated", "turned") else self._place(moving=False)
         degrees = self._angle() if self.accept("rotated", "turned") else None
-        return Step("add", words=words, place=place, degrees=degrees, number=int(number[1]) if number else None)
+        return Step("add", (), words, place, degrees, int(number[1]) if number else None, group=group)
 
     def remove(self) -> Step:
         return Step("remove", self._subjects())

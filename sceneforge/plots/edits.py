@@ -7,7 +7,7 @@ from textwrap import shorten
 import numpy as np
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.plots.sheets import Pixels, contact_sheet, resized
+from sceneforge.plots.sheets import Pixels, contact_sheet, fitted, resized
 
 Compared = tuple[Pixels, Pixels, str]  # Before, after, and the step.
 
@@ -30,9 +30,8 @@ def edit_sheet(edits: Sequence[Compared], columns: int | None = None) -> Pixels:
     columns = min(columns or math.ceil(math.sqrt(len(edits) / 4)), len(edits))
     side, tiles, captions = int(np.clip(_SHEET_WIDTH // (3 * columns), 96, _LARGEST_SIDE)), [], []
     for before, after, step in edits:
-        height, width = before.shape[:2]
-        scale = min(side / max(width, height), max(240 // max(width, height), 1))
-        size = max(round(width * scale), 1), max(round(height * scale), 1)
+        longer = max(before.shape[:2])
+        size = fitted(before.shape[1::-1], min(side, longer * max(240 // longer, 1)))
         difference = difference_picture(before, after)
         tiles += [resized(image, size) for image in (before, after, difference)]
         captions += [

@@ -12,24 +12,23 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patches import Polygon, Rectangle
 from matplotlib.transforms import Affine2D
-from numpy.typing import ArrayLike
-from PIL import Image
 
 from sceneforge.grammar import Grammar, Sampler, diagnose, to_networkx
 from sceneforge.grammar.diagnostics import STATISTICS
+from sceneforge.plots.sheets import Pixels, swatch
 from sceneforge.scene.footprints import body_of
 from sceneforge.scene.graph import ParseGraph, SceneObject
 from sceneforge.scene.relations import direction_vectors
 from sceneforge.scene.vocabulary import ATTRIBUTES
-from sceneforge.tracer.render import to_srgb
 
 _INK, _LINE, _ACCENT = "#1f2430", "#8b93a1", "#c2410c"
 _FILLS = {"and": "#dbeafe", "or": "#fef3c7", "repeat": "#dcfce7", "object": "#f3f4f6", "group": "#dbeafe"}
+_TAG = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.8}  # Behind an id.
 _DPI, _MOST_PIXELS = 110, 6000
 _CHARACTER, _TEXT_LINE = 0.072, 0.16  # Inches, at the font size below.
 
 
-def grammar_picture(grammar: Grammar) -> Image.Image:
+def grammar_picture(grammar: Grammar) -> Pixels:
     """The And-Or graph, from left to right. A rule that occurs again is drawn dashed, without its children."""
     network = to_networkx(grammar)
     boxes: list[tuple[int, float, str, str, bool]] = []  # Column, y, text, kind, and whether it is drawn elsewhere.
@@ -81,8 +80,8 @@ def grammar_picture(grammar: Grammar) -> Image.Image:
     return _picture(figure)
 
 
-def parse_graph_picture(graph: ParseGraph, image: ArrayLike | None = None) -> Image.Image:
-    """The derivation with arcs for its relations, to the right of the scene's `image` if one is given."""
+def parse_graph_picture(graph: ParseGraph, pixels: Pixels) -> Pixels:
+    """The derivation with arcs for its relations, to the right of the scene's image."""
     network = to_networkx(graph, directions=False)
     places: dict[Any, tuple[int, float]] = {}
     rows = count()
@@ -97,10 +96,8 @@ def parse_graph_picture(graph: ParseGraph, image: ArrayLike | None = None) -> Im
     for item in graph.objects:
         if item.id not in places:
             places[item.id] = 0, next(rows)
-    pixels = None if image is None else np.asarray(image)
     lines, columns = next(rows), 1 + max((at[0] for node, at in places.items() if isinstance(node, str)), default=0)
-    left = 0.2 if pixels is None else 6.3
-    image_height = 0 if pixels is None else 5.8 * pixels.shape[0] / pixels.shape[1]
+    left, image_height = 6.3, 5.8 * pixels.shape[0] / pixels.shape[1]
     height, leaf_x = max(lines * 0.34 + 0.3, image_height + 0.3), left + 1.15 * columns
     notes = {item.id: _relations_text(graph, item.id) for item in graph.objects}
     note_x = leaf_x + max((len(item.label) for item in graph.objects), default=0) * _CHARACTER + 0.5
@@ -126,33 +123,27 @@ def parse_graph_picture(graph: ParseGraph, image: ArrayLike | None = None) -> Im
                 "connectionstyle": f"arc3,rad={2 * bulge / (y - to_y or 1):.3f}",
             }
             axes.annotate("", (right, to_y), (right, y), arrowprops=arrow)
-    box: dict[str, Any]
+    box = {"boxstyle": "round,pad=0.3", "fc": _FILLS["group"], "ec": _LINE}
     for node, rule in network.nodes(data="rule"):
         if isinstance(node, str):
-            box = {"boxstyle": "round,pad=0.3", "fc": _FILLS["group"], "ec": _LINE}
             axes.text(
-                *where[node],
-                rule.rpartition(".")[2] if not rule[-1].isdigit() else rule,
-                bbox=box,
-                **_text(ha="left"),
+                *where[node], rule if rule[-1].isdigit() else rule.rpartition(".")[2], bbox=box, **_text(ha="left")
             )
     for item in graph.objects:
         x, y = where[item.id]
         axes.plot(x + 0.08, y, "o", ms=10, mfc=_color(graph, item), mec=_INK, mew=0.6)
         axes.text(x + 0.22, y, f"#{item.id} {item.label}", **_text(ha="left"))
         axes.text(note_x, y, notes[item.id], **_text(ha="left", color=_ACCENT))
-    if pixels is not None:
-        top = (height - image_height) / 2
-        axes.imshow(pixels, extent=(0.2, 6.0, top + image_height, top), aspect="auto", interpolation="lanczos")
-        for item in graph.objects:
-            column, row, depth = graph.camera.project(item.position) / (*graph.camera.size, 1)
-            if depth > 0 and 0 <= column <= 1 and 0 <= row <= 1:
-                box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.75}
-                axes.text(0.2 + 5.8 * column, top + image_height * row, str(item.id), bbox=box, **_text(fontsize=7.5))
+    top = (height - image_height) / 2
+    axes.imshow(pixels, extent=(0.2, 6.0, top + image_height, top), aspect="auto", interpolation="lanczos")
+    for item in graph.objects:
+        column, row, depth = graph.camera.project(item.position) / (*graph.camera.size, 1)
+        if depth > 0 and 0 <= column <= 1 and 0 <= row <= 1:
+            axes.text(0.2 + 5.8 * column, top + image_height * row, str(item.id), bbox=_TAG, **_text(fontsize=7.5))
     return _picture(figure)
 
 
-def top_view(graph: ParseGraph, grammar: Grammar | None = None) -> Image.Image:
+def top_view(graph: ParseGraph, grammar: Grammar | None = None) -> Pixels:
     """The outlines from above in world axes, with the four directions and, given a grammar, its region."""
     figure = Figure((6.4, 6.4), layout="constrained")
     axes, reach = figure.add_subplot(aspect="equal", xlabel="x", ylabel="y"), 3.0
@@ -172,12 +163,7 @@ def top_view(graph: ParseGraph, grammar: Grammar | None = None) -> Image.Image:
         piles.setdefault(pile, []).append(str(item.id))
         reach = max(reach, max(abs(body.x), abs(body.y)) + math.hypot(body.hx, body.hy) / 2)
     for at, ids in piles.items():
-        axes.text(
-            *at,
-            ",".join(ids),
-            bbox={"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.8},
-            **_text(),
-        )
+        axes.text(*at, ",".join(ids), bbox=_TAG, **_text())
     for name, (x, y) in direction_vectors(graph.right_xy).items():
         scale = 1.13 * reach / max(abs(x), abs(y))
         arrow = {"arrowstyle": "<|-", "color": _ACCENT, "lw": 1}
@@ -192,7 +178,7 @@ def top_view(graph: ParseGraph, grammar: Grammar | None = None) -> Image.Image:
     return _picture(figure)
 
 
-def chain_picture(sampler: Sampler) -> Image.Image:
+def chain_picture(sampler: Sampler) -> Pixels:
     """For each statistic that varies: four chains of one derivation, and the autocorrelation over many derivations."""
     found = diagnose(sampler)
     shown = [k for k in range(len(STATISTICS)) if np.isfinite(found.r_hat[k])]
@@ -254,8 +240,7 @@ def _rule_lines(name: str, about: Mapping[str, Any]) -> list[str]:
 
 
 def _color(graph: ParseGraph, item: SceneObject) -> Any:
-    albedo = np.array([[graph.vocabulary.colors.get(item.color, (128, 128, 128))]], np.float32) / 255
-    return to_srgb((albedo * 0.75).astype(np.float32))[0, 0] / 255
+    return np.divide(swatch(graph.vocabulary.colors[item.color]), 255)
 
 
 def _canvas(width: float, height: float) -> tuple[Figure, Axes]:
@@ -266,8 +251,8 @@ def _canvas(width: float, height: float) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _picture(figure: Figure) -> Image.Image:
+def _picture(figure: Figure) -> Pixels:
     figure.set_dpi(max(min(_DPI, _MOST_PIXELS / figure.get_size_inches().max()), 8))
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()

@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec.structs import replace
 
+from sceneforge import codec
 from sceneforge.datasets.framing import Words, parse_words
 from sceneforge.datasets.sampling import sample
-from sceneforge.datasets.sources import Recipe
 from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.files import StrPath, refuse_existing, stem_of
 from sceneforge.formats import Scenes, as_scenes, find_images, read_image, read_scenes, require_image_name, write_image
 from sceneforge.formats.images import IMAGE_SUFFIXES
 from sceneforge.formats.labelled import holds_scenes, image_of, images_folder
 from sceneforge.formats.layouts import AFTER, SCENE_FILE
+from sceneforge.formats.scene_reader import COMPRESSED_SUFFIX
 from sceneforge.plots.edits import edit_sheet
-from sceneforge.plots.sheets import OVERLAYS, Pixels, contact_sheet, draw_overlays, resized
+from sceneforge.plots.sheets import OVERLAYS, Pixels, contact_sheet, draw_overlays, fitted, resized
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.tracer import trace
 
@@ -50,8 +51,7 @@ class _Tile:
     def draw(self, side: int, overlays: tuple[str, ...]) -> Pixels:
         """The picture with `side` pixels along its longer side. A scene without a file is traced."""
         graph, image = self.graph, read_image(self.path) if self.path else None
-        width, height = graph.camera.size if graph and image is None else np.asarray(image).shape[1::-1]
-        size = (max(round(width * side / max(width, height)), 1), max(round(height * side / max(width, height)), 1))
+        size = fitted(graph.camera.size if graph and image is None else np.asarray(image).shape[1::-1], side)
         graph = graph and replace(graph, camera=graph.camera.resized(size))
         image = trace(graph) if graph and image is None else resized(np.asarray(image), size)
         return draw_overlays(image, graph, overlays) if graph and overlays else image
@@ -74,6 +74,10 @@ def _scene_tiles(thing: Any, stop: int, images: Path | None) -> list[_Tile] | No
     if not isinstance(thing, str | os.PathLike):
         return _with_images(as_scenes(thing).scenes[:stop], images, images is not None)
     path = Path(thing)
+    if path.suffix.lower() == COMPRESSED_SUFFIX:
+        archive = codec.open_archive(path)
+        stored = [index for index in range(len(archive)) if archive.has_graph(index)] or [0]
+        return _with_images(map(archive.graph, stored[:stop]), images, images is not None)
     if path.is_dir() and not holds_scenes(path):
         path = next((file.parent for file in sorted(path.glob("*/scenes.json"), reverse=True)), path)
     if holds_scenes(path):
@@ -100,9 +104,9 @@ def show(
 ) -> Pixels:
     """Draw `thing` as an (H, W, 3) array, and write it to `output` if there is one.
 
-    `thing` is a data set's folder, scenes, images, or a grammar, which is sampled with `seed` and `where`. A `sheet`
-    holds `n` pictures from `index` on; `graph` and `top` draw scene `index`; `grammar` and `chain` need a grammar.
-    Scenes are drawn over their files in `images` or in their data set, and are traced if there are none.
+    `thing` is a data set's folder, scenes, images, an .sfg file, or a grammar, sampled with `seed` and `where`. A
+    `sheet` holds `n` pictures from `index` on; `graph` and `top` draw scene `index`; `grammar` and `chain` need a
+    grammar. Scenes are drawn over their files in `images` or in their data set, and are traced if there are none.
     With `before`, the input of `edit`, and for a folder of pairs, a sheet has before, after and the difference.
     """
     from sceneforge.grammar import Grammar, load_grammar
@@ -139,7 +143,7 @@ def show(
         from sceneforge.plots.graphs import parse_graph_picture, top_view
 
         drawn = top_view(graph, grammar) if view == "top" else parse_graph_picture(graph, tiles[0].draw(640, overlays))
-        return _saved(np.array(drawn.convert("RGB")), output)
+        return _saved(drawn, output)
     columns = min(columns or int(np.ceil(np.sqrt(len(tiles)))), len(tiles))
     side = int(np.clip(_SHEET_WIDTH // columns, *_TILE_SIDES))
     captions = [tile.caption for tile in tiles]
@@ -164,11 +168,10 @@ def _edit_sheet(tiles: list[_Tile], before: Scenes, stop: int, columns: int | No
 
 
 def _grammar_view(view: str, grammar: "Grammar", seed: int, where: str | Iterable[str]) -> Pixels:
+    from sceneforge.grammar import Sampler
     from sceneforge.plots.graphs import chain_picture, grammar_picture
 
-    if view == "grammar":
-        return np.array(grammar_picture(grammar).convert("RGB"))
-    return np.array(chain_picture(Recipe.parse(grammar, "train", where, None).scenes(seed).sampler).convert("RGB"))
+    return grammar_picture(grammar) if view == "grammar" else chain_picture(Sampler(grammar, seed=seed, where=where))
 
 
 def _saved(picture: Pixels, output: StrPath | None) -> Pixels:

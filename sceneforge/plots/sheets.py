@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from sceneforge.scene.graph import ParseGraph, SceneObject
-from sceneforge.tracer import ground_truth
+from sceneforge.tracer import ground_truth, to_srgb
 
 OVERLAYS = ("masks", "outlines", "boxes", "amodal", "ids", "labels")
 
@@ -18,7 +18,7 @@ Pixels = NDArray[np.uint8]
 _GAP, _CAPTION_HEIGHT, _TEXT_SIZE = 6, 18, 11
 
 
-def _colour(object_id: int) -> tuple[int, ...]:
+def _id_color(object_id: int) -> tuple[int, ...]:
     """Hues a golden angle apart, so that neighbouring ids differ clearly."""
     return tuple(round(255 * channel) for channel in colorsys.hsv_to_rgb(object_id * 0.618 % 1, 0.55, 1.0))
 
@@ -29,6 +29,16 @@ def _text(item: SceneObject, overlays: Collection[str]) -> str:
         confidence = item.extras.get("confidence")
         parts += [item.label, f"{confidence:.2f}"] if isinstance(confidence, float) else [item.label]
     return " ".join(parts)
+
+
+def swatch(color: Sequence[int]) -> list[float]:
+    """The levels at which a colour of the vocabulary appears in good light."""
+    return to_srgb(np.array(color, np.float32) * np.float32(0.75 / 255)).tolist()
+
+
+def fitted(size: Sequence[int], side: int) -> tuple[int, int]:
+    """A width and height scaled so that the longer is `side`."""
+    return max(round(size[0] * side / max(size)), 1), max(round(size[1] * side / max(size)), 1)
 
 
 def resized(image: Pixels, size: tuple[int, int]) -> Pixels:
@@ -47,19 +57,19 @@ def draw_overlays(image: Pixels, graph: ParseGraph, overlays: Collection[str]) -
         weights = np.where(edges, 1.0, 0.7 * ("masks" in overlays))[..., None]
         for item in graph.objects:
             inside = truth.mask == item.id + 1
-            pixels[inside] = pixels[inside] * (1 - weights[inside]) + weights[inside] * _colour(item.id)
+            pixels[inside] = pixels[inside] * (1 - weights[inside]) + weights[inside] * _id_color(item.id)
     picture = Image.fromarray(pixels)
     pen, font = ImageDraw.Draw(picture, "RGBA"), ImageFont.load_default(_TEXT_SIZE)
     for kind, boxes, opacity in (("amodal", truth.amodal_boxes, 130), ("boxes", truth.boxes, 255)):
         for item, (x, y, width, height) in zip(graph.objects, boxes.tolist(), strict=True):
             if kind in overlays and width:
-                pen.rectangle((x, y, x + width - 1, y + height - 1), outline=(*_colour(item.id), opacity))
+                pen.rectangle((x, y, x + width - 1, y + height - 1), outline=(*_id_color(item.id), opacity))
     taken: list[tuple[float, ...]] = []
     for item, (x, y, width, _) in zip(graph.objects, truth.boxes.tolist(), strict=True):
         if (text := _text(item, overlays)) and width:
             taken.append(box := _free_place(x, y, font.getlength(text) + 4, picture.width, taken))
             pen.rectangle(box, fill=(0, 0, 0, 170))
-            pen.text((box[0] + 2, box[1]), text, _colour(item.id), font)
+            pen.text((box[0] + 2, box[1]), text, _id_color(item.id), font)
     return np.array(picture)
 
 

@@ -5,7 +5,6 @@ import shlex
 from functools import lru_cache
 from typing import Annotated, Any
 
-import numpy as np
 from msgspec import Meta, Struct
 
 from sceneforge.errors import SceneforgeError
@@ -68,8 +67,7 @@ def and_or_graph(draft: Draft) -> dict[str, str]:
 def sample_file(draft: Draft) -> bytes:
     """One sample as a scene file."""
     grammar, (graph,) = draft.sampler.grammar, draft.sampler.scenes(draft.index, draft.index + 1)
-    made_with = {"grammar": grammar.name, "grammar_digest": grammar.digest, "seed": draft.seed}
-    return encode_scenes([(graph, ground_truth(graph))], made_with=made_with)
+    return encode_scenes([(graph, ground_truth(graph))], made_with={**grammar.origin, "seed": draft.seed})
 
 
 @lru_cache(maxsize=8)
@@ -93,4 +91,4 @@ def _sampler(grammar: Grammar, where: tuple[str, ...], seed: int) -> Sampler:
 def _drawn(grammar: Grammar) -> str:
     from sceneforge.plots.graphs import grammar_picture
 
-    return data_url(np.array(grammar_picture(grammar)))
+    return data_url(grammar_picture(grammar))

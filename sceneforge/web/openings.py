@@ -26,10 +26,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Opened:
-    """One of a file's `count` scenes. `start` is a file on which `edit` starts there; `editor` holds its image."""
+    """One of a file's `count` scenes. `editor` holds its image, if it has one."""
 
     histories: Replay[History]
-    start: bytes
     info: Mapping[str, Any]
     count: int = 1
     editor: ImageEditor | None = None
@@ -44,7 +43,7 @@ _decoded = lru_cache(maxsize=1)(decode_scenes)
 
 def scene_file(graph: ParseGraph, info: Mapping[str, Any]) -> bytes:
     """A file of one scene, with the `info` and the bundled grammar of the file that it came from."""
-    origin = {"grammar": grammar.name, "grammar_digest": grammar.digest} if (grammar := recorded_grammar(info)) else {}
+    origin = grammar.origin if (grammar := recorded_grammar(info)) else {}
     return encode_scenes([(graph, ground_truth(graph))], info=info, made_with=origin)
 
 
@@ -52,14 +51,13 @@ def open_scene_file(data: bytes, name: str, index: int) -> Opened:
     file = _decoded(data, name)
     if index >= len(file):
         raise SceneforgeError(f"{name}: has no scene {index}; it holds {len(file)}, counted from 0")
-    return Opened(_histories(file[index], recorded_grammar(file.info)), data, file.info, len(file))
+    return Opened(_histories(file[index], recorded_grammar(file.info)), file.info, len(file))
 
 
 def open_compressed(data: bytes, name: str, index: int) -> Opened:
     archive = open_archive(data, name)
-    start = scene_file(archive.graph(index), archive.info or {})
-    file = decode_scenes(start, name)
-    return Opened(_histories(file[0], recorded_grammar(file.info)), start, file.info, len(archive))
+    info = archive.info or {}
+    return Opened(_histories(archive.graph(index), recorded_grammar(info)), info, len(archive))
 
 
 @lru_cache(maxsize=1)
@@ -75,7 +73,7 @@ def open_image(data: bytes, name: str, parser: "Parser") -> Opened:
         raise Unexplained(f"{name}: no scene explains this image (the best fit has {parse.fit_db:.0f} dB)")
     editor = ImageEditor(image, parse.graph)
     graph = replace(editor.graph, image_filename=name, image_index=0, split="new")
-    return Opened(_histories(graph, parser.grammar), data, {}, editor=editor)
+    return Opened(_histories(graph, parser.grammar), {}, editor=editor)
 
 
 def _histories(graph: ParseGraph, grammar: Grammar | None) -> Replay[History]:

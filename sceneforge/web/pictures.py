@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.formats import encode_image, read_image
-from sceneforge.plots.sheets import Pixels, resized
+from sceneforge.plots.sheets import Pixels, fitted, resized
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.tracer import ground_truth
 
@@ -27,13 +27,13 @@ def uploaded_image(data: bytes, name: str) -> Pixels:
 def data_url(pixels: Pixels, kind: str = "png") -> str:
     """The picture as `png` or `jpeg`, no larger than a screen needs."""
     if max(pixels.shape) > _LONGEST_SHOWN:
-        pixels = resized(pixels, _fitted((pixels.shape[1], pixels.shape[0]), _LONGEST_SHOWN))
+        pixels = resized(pixels, fitted((pixels.shape[1], pixels.shape[0]), _LONGEST_SHOWN))
     return f"data:image/{kind};base64,{b64encode(encode_image(pixels, f'.{kind}')).decode()}"
 
 
 def framed(graph: ParseGraph, side: int) -> ParseGraph:
     """The same view with `side` pixels along its longer side."""
-    return replace(graph, camera=graph.camera.resized(_fitted(graph.camera.size, side)))
+    return replace(graph, camera=graph.camera.resized(fitted(graph.camera.size, side)))
 
 
 def outlines(graph: ParseGraph, ids: Iterable[int], side: int) -> dict[int, str]:
@@ -52,7 +52,3 @@ def outlines(graph: ParseGraph, ids: Iterable[int], side: int) -> dict[int, str]
 
 def css_color(levels: Iterable[float]) -> str:
     return "#" + "".join(f"{round(level):02x}" for level in levels)
-
-
-def _fitted(size: tuple[int, int], side: int) -> tuple[int, int]:
-    return max(round(size[0] * side / max(size)), 1), max(round(size[1] * side / max(size)), 1)

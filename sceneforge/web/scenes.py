@@ -15,12 +15,13 @@ from sceneforge.editing.stacks import Stacks
 from sceneforge.errors import SceneforgeError
 from sceneforge.formats import encode_png
 from sceneforge.formats.images import IMAGE_SUFFIXES
-from sceneforge.plots.sheets import Pixels
+from sceneforge.formats.scene_reader import COMPRESSED_SUFFIX
+from sceneforge.plots.sheets import Pixels, swatch
 from sceneforge.scene.camera import Camera
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.relations import relationships
 from sceneforge.scene.vocabulary import ATTRIBUTES
-from sceneforge.tracer import to_srgb, trace
+from sceneforge.tracer import trace
 from sceneforge.web import openings
 from sceneforge.web.memory import Uploads
 from sceneforge.web.networks import Networks
@@ -123,7 +124,7 @@ class SceneView:
     def download(self, work: Download) -> bytes:
         opened, history = self._state(work)
         if work.kind == "start":
-            return opened.start
+            return self._uploads[work.file]
         if work.kind == "script":
             return script_file(self._command(work, opened), history.steps)
         if work.kind == "sfg":
@@ -138,7 +139,7 @@ class SceneView:
             if work.suffix in IMAGE_SUFFIXES:
                 self._opened[key] = openings.open_image(data, work.label, self._networks.parser)
             else:
-                read = openings.open_compressed if work.suffix == ".sfg" else openings.open_scene_file
+                read = openings.open_compressed if work.suffix == COMPRESSED_SUFFIX else openings.open_scene_file
                 self._opened[key] = read(data, work.label, work.index)
         return self._opened[key], self._opened[key].histories.after(work.steps)
 
@@ -154,19 +155,15 @@ class SceneView:
 
     def _command(self, work: Scene, opened: openings.Opened) -> str:
         options = self._networks.options("parser") if opened.editor else []
-        if opened.count > 1 and work.suffix != ".sfg":
+        if opened.count > 1:
             options += ["--index", str(work.index)]
-        return work.command("edit", _start_name(work), options)
-
-
-def _start_name(work: Work) -> str:
-    return work.renamed("start.json") if work.suffix == ".sfg" else work.label
+        return work.command("edit", work.label, options)
 
 
 def _download_names(work: Work, view: View) -> dict[str, str]:
     endings = {"image": "edited.png", "scene": "edited.json", "sfg": "edited.sfg", "script": "edits.txt"}
     endings |= {} if view == "trace" else {"view": f"{view}.png"}
-    return {kind: work.renamed(ending) for kind, ending in endings.items()} | {"start": _start_name(work)}
+    return {kind: work.renamed(ending) for kind, ending in endings.items()} | {"start": work.label}
 
 
 def _under(camera: Camera, pixel: Pixel, height: float) -> tuple[float, float]:
@@ -180,11 +177,10 @@ def _under(camera: Camera, pixel: Pixel, height: float) -> tuple[float, float]:
 def _described(graph: ParseGraph) -> dict[str, Any]:
     ids, words = [item.id for item in graph.objects], graph.vocabulary
     paths, directions = outlines(graph, ids, _SHOWN_SIDE), relationships(graph)
-    swatches = to_srgb(np.array(list(words.colors.values()), np.float32) * np.float32(0.75 / 255))
     return {
         "size": graph.camera.size,
         "words": {attribute: words.words(attribute) for attribute in ATTRIBUTES},
-        "swatches": [css_color(levels) for levels in swatches.tolist()],
+        "swatches": [css_color(swatch(color)) for color in words.colors.values()],
         "derivation": graph.derivation,
         "relations": graph.relations,
         "objects": [

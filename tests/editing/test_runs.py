@@ -3,9 +3,19 @@ import shutil
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from PIL import Image
+from PIL import Image, ImageCms
 
-from sceneforge import SceneforgeError, compress_graph, generate, read_image, read_scenes, show, trace, write_image
+from sceneforge import (
+    SceneforgeError,
+    compress,
+    compress_image,
+    generate,
+    read_image,
+    read_scenes,
+    show,
+    trace,
+    write_image,
+)
 from sceneforge.editing import runs
 from sceneforge.editing.history import edit_graph
 from sceneforge.editing.runs import edit
@@ -111,15 +121,31 @@ def test_the_input_is_never_written_over(data, tmp_path, cli):
 
 
 def test_a_file_of_another_kind_is_pointed_to_its_command(data, tmp_path, cli):
-    (packed := tmp_path / "a.sfg").write_bytes(compress_graph(read_scenes(data)[0]))
-    assert "sceneforge decompress" in cli("edit", packed, "-e", "remove #0", "-o", tmp_path / "a.png")[2]
     assert "then run compress" in cli("edit", data, "-e", "remove #0", "-o", tmp_path / "b.sfg")[2]
     assert "did you mean .png" in cli("edit", data, "-e", "remove #0", "-o", tmp_path / "b.pgn")[2]
     assert "not JSON Lines" in cli("edit", data, "-e", "remove #0", "-o", tmp_path / "b.jsonl")[2]
     assert "not JSON Lines" in cli("sample", "clevr", "-n", 1, "-o", tmp_path / "b.jsonl")[2]
     image = next((data / "images").iterdir())
     assert "sceneforge parse" in cli("edit", image, "--pairs", "color", "-o", tmp_path / "pairs")[2]
-    assert list(tmp_path.iterdir()) == [packed]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_compressed_file_is_edited_like_its_scenes(data, tmp_path, cli):
+    compress(data / "scenes.json", packed := tmp_path / "a.sfg", progress=False)
+    for source, name in ((packed, "a.json"), (data / "scenes.json", "b.json")):
+        assert cli("edit", source, "-e", "add cube", "-o", tmp_path / name)[0] == 0
+    assert list(read_scenes(tmp_path / "a.json")) == list(read_scenes(tmp_path / "b.json"))
+    assert np.array_equal(show(packed, n=2), show(read_scenes(data), n=2))
+    noise = np.random.default_rng(0).integers(256, size=(32, 48, 3), dtype=np.uint8)
+    (picture := tmp_path / "picture.sfg").write_bytes(compress_image(noise, graph=read_scenes(data)[0]).data)
+    assert "ordinary picture" in cli("edit", picture, "-e", "add cube", "-o", tmp_path / "c.png")[2]
+
+
+def test_an_edited_image_keeps_its_colour_profile(data, tmp_path):
+    copy, name = shutil.copytree(data, tmp_path / "data"), read_scenes(data)[0].image_filename
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    write_image(copy / "images" / name, read_image(data / "images" / name), profile=profile)
+    assert Image.open(edit(copy, tmp_path / "out.jpg", "remove #0", index=0)).info["icc_profile"] == profile
 
 
 def test_one_scene_becomes_its_render(data, tmp_path, cli):

@@ -1,10 +1,12 @@
 import math
 
 import pytest
+from frozendict import frozendict
 from msgspec.structs import replace
 
 from sceneforge import SceneforgeError, compose
 from sceneforge.editing.history import History, edit_graph
+from sceneforge.editing.operations import changed_ids
 from sceneforge.editing.script import read_script
 from sceneforge.grammar import Sampler, can_produce, load_grammar, violations
 from sceneforge.scene.footprints import supports
@@ -228,3 +230,15 @@ def test_a_mistake_that_would_pass_unseen_is_named(steps, cause):
     with pytest.raises(SceneforgeError, match=cause):
         edit_graph(graph, steps)
     assert edit_graph(graph, ["# out of the frame", "move #0 to 9,9"]).objects[0].position[:2] == (9, 9)
+
+
+def test_an_edit_drops_what_the_parse_said():
+    plain = compose([("large red metal cube", (0, 0)), ("small blue metal sphere", (2, 1))])
+    objects = tuple(replace(item, extras=frozendict(confidence=0.9, note="mine")) for item in plain.objects)
+    parsed = replace(plain, objects=objects, extras=frozendict(fit_db=44.0, explained=True, edit_ids=[1], note="mine"))
+    for step, changed in (("change cube to green", (0,)), ("move camera left by 1", ())):
+        edited = edit_graph(parsed, step)
+        assert [dict(each.extras) for each in (edited, *edited.objects)] == [{"note": "mine"}] * 3
+        assert changed_ids(parsed, edited) == changed
+    failed = replace(parsed, extras=frozendict(fit_db=12.0, explained=False))
+    assert edit_graph(failed, "remove cube").extras == {"explained": False}

@@ -19,14 +19,14 @@ def test_the_top_view_puts_an_object_where_it_is():
 def test_the_parse_graph_stands_beside_its_image():
     (scene,) = Sampler(load_grammar("towers"), seed=0).scenes(0, 1)
     picture = parse_graph_picture(scene, np.full((320, 480, 3), (255, 0, 0), np.uint8))
-    assert picture.width > parse_graph_picture(scene).width + 600 and len(red_pixels(picture)) > 200_000
-    assert parse_graph_picture(compose([])).height > 0
+    assert picture.shape[1] > 900 and len(red_pixels(picture)) > 200_000
+    assert not len(red_pixels(parse_graph_picture(compose([]), np.zeros((32, 48, 3), np.uint8))))
 
 
 @pytest.mark.parametrize("name", ["towers", "table-setting"])
 def test_a_larger_grammar_gets_a_larger_picture(name):
     small = grammar_picture(parse_grammar(r"{start: '$\x$', rules: {'$\x$': {object: {}}}}"))
-    assert grammar_picture(load_grammar(name)).width > 3 * small.width
+    assert grammar_picture(load_grammar(name)).shape[1] > 3 * small.shape[1]
 
 
 def test_chains_are_drawn():

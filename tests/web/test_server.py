@@ -153,7 +153,7 @@ def test_a_scene_that_the_refiner_cannot_draw_is_traced_with_the_reason(client):
     assert shown["view"] == "trace" and "mauve" in shown["warning"]
 
 
-def test_the_script_of_a_compressed_scene_runs_on_its_starting_file(client, cli, tmp_path, monkeypatch):
+def test_the_script_of_a_compressed_scene_runs_on_that_file(client, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     work = opened(client, compress_graph(SCENE, lossy=True), "-a b.sfg")
     shown = client.post("/api/scene/show", json=work | {"typed": "add cylinder; move #0 anywhere"}).json()
