@@ -12,11 +12,13 @@ from sceneforge.cli.app import app
 from sceneforge.errors import SceneforgeError
 
 _UsageError: Any = typer.BadParameter.__base__  # Typer does not export it.
+_ORDER = "generate sample render show export learn score parse edit paint compress decompress serve"  # In the help.
 
 
 def main(arguments: list[str] | None = None) -> None:
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}")
+    app.registered_commands.sort(key=lambda command: _ORDER.find(getattr(command.callback, "__name__", "")))
     try:
         sys.exit(app(arguments, prog_name="sceneforge", standalone_mode=False) or 0)
     except _UsageError as error:

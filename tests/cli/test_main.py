@@ -2,8 +2,8 @@ import inspect
 
 import pytest
 
-from sceneforge import datasets
-from sceneforge.cli.commands import datasets as commands
+import sceneforge
+from sceneforge.cli import app
 
 
 @pytest.mark.parametrize(
@@ -24,8 +24,18 @@ def test_help_and_version(cli):
     assert "generate" in cli()[1] and cli("render", "--help")[0] == 0 and cli("--version")[1][0].isdigit()
 
 
-@pytest.mark.parametrize("name", ["generate", "sample", "render"])
-def test_a_command_has_the_options_and_defaults_of_its_function(name):
-    ours, theirs = (inspect.signature(getattr(module, name)).parameters for module in (commands, datasets))
-    assert set(ours) ^ set(theirs) == {"quiet", "progress"}
-    assert all((ours[key].default or None) == (theirs[key].default or None) for key in set(ours) - {"quiet", "output"})
+def test_the_help_starts_with_the_first_command_of_the_manual(cli):
+    said = cli("--help")[1]
+    assert said.index(" generate ") < said.index(" parse ") < said.index(" compress ") < said.index(" decompress ")
+
+
+def test_each_command_has_the_options_and_defaults_of_its_function(cli):
+    cli("--help")  # Loads the commands.
+    commands = (c.callback for group in (app.app, app.train, app.evaluate) for c in group.registered_commands)
+    named = {command.__name__: command for command in commands if command.__name__ in sceneforge.__all__}
+    assert len(named) >= 15
+    for name, command in named.items():
+        ours, theirs = (inspect.signature(each).parameters for each in (command, getattr(sceneforge, name)))
+        assert set(theirs) - set(ours) <= {"progress"}, name
+        for key in set(ours) & set(theirs) - {"output"}:
+            assert (ours[key].default or None) == (theirs[key].default or None), (name, key)

@@ -1,20 +1,23 @@
 """`edit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from sceneforge.cli.app import Device, Overwrite, Quiet, Scheduler, Weights, Workers, app
-from sceneforge.cli.commands.datasets import Pairs, render, report_unfit
+import sceneforge
+from sceneforge.cli.app import Pairs, app, including, job, network
+from sceneforge.cli.commands.datasets import make_data_set
+from sceneforge.cli.reports import warn
 from sceneforge.errors import SceneforgeError
 
 
 @app.command()
+@including(network, job)
 def edit(
     source: Annotated[
         list[Path],
-        typer.Argument(metavar="IMAGE|SCENES", help="Images or folders of them, a scene file or a data set."),
+        typer.Argument(metavar="IMAGE|SCENES", help="Images or their folders, a scene file, a data set or an .sfg."),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", help="An image, a .json scene file, or a folder for both.")],
     steps: Annotated[
@@ -28,16 +31,12 @@ def edit(
     loose: Annotated[bool, typer.Option("--loose", help="With --grammar, refuse only collisions.")] = False,
     seed: Annotated[int | None, typer.Option(help="For free placement. Default: 0; a fresh one for --pairs.")] = None,
     index: Annotated[int | None, typer.Option(help="Edit only this scene or image, counted from 0.")] = None,
-    weights: Weights = None,
-    device: Device = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    overwrite: Overwrite = False,
-    quiet: Quiet = False,
+    **options: Any,
 ) -> None:
     """Add, remove, change, move, rotate and swap objects in images or scenes. The same command resumes.
 
     add small red metal cube, optionally with: at X,Y | left of OBJECT
+    add GROUP, such as a tower, likewise
     remove OBJECT
     change OBJECT to blue sphere
     move OBJECT to X,Y | right by D | behind OBJECT | on OBJECT
@@ -46,15 +45,15 @@ def edit(
     move camera to X,Y,Z | left by D
     move key lamp up by D
     """
-    options = {**locals(), "steps": steps or (), "seed": seed or 0}
-    if options.pop("pairs") is not None:
+    if pairs is not None:
         if steps or script or loose or index is not None or len(source) > 1:
             raise SceneforgeError("--pairs draws its own steps for one scene file or data set; leave out the rest")
-        shared = {name: options[name] for name in ("grammar", "workers", "scheduler", "overwrite", "quiet")}
-        return render(source[0], output, pairs=pairs, seed=seed, **shared)
-    from sceneforge.editing import runs
-
-    done = runs.edit(progress=not options.pop("quiet"), **options)
-    report_unfit(done.unfit, "info.sceneforge.edit.unfit")
-    if not quiet:
+        return make_data_set(
+            sceneforge.render, pairs, scenes=source[0], output=output, grammar=grammar, seed=seed, **options
+        )
+    done = sceneforge.edit(
+        source, output, steps or (), script=script, grammar=grammar, loose=loose, seed=seed or 0, index=index, **options
+    )
+    warn(done.unfit, "info.sceneforge.edit.unfit")
+    if options["progress"]:
         print(f"{done.count} edited in {done.path}" + f", {len(done.unfit)} left out" * bool(done.unfit))

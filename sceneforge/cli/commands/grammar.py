@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from sceneforge.cli.app import AsJson, Grammar, Output, Overwrite, Quiet, app
-from sceneforge.cli.commands.datasets import Scenes, Where
+import sceneforge
+from sceneforge.cli.app import AsJson, Grammar, Output, Overwrite, Quiet, Scenes, Where, app
 
 
 @app.command()
@@ -19,9 +19,7 @@ def learn(
     quiet: Quiet = False,
 ) -> None:
     """Learn a grammar from scenes."""
-    from sceneforge.datasets import learning
-
-    learning.learn(scenes, output, grammar=grammar, overwrite=overwrite, progress=not quiet)
+    sceneforge.learn(scenes, output, grammar=grammar, overwrite=overwrite, progress=not quiet)
     if not quiet:
         print(f"wrote {output}")
 

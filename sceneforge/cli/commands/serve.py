@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import sceneforge
 from sceneforge.cli.app import Device, app
 
 
@@ -18,6 +19,4 @@ def serve(
     device: Device = None,
 ) -> None:
     """Open the editor in the browser: sample a grammar, drag a scene's objects, paint boxes in a photograph."""
-    from sceneforge.web import server
-
-    server.serve(port, browser=browser, weights=weights, device=device)
+    sceneforge.serve(port, browser=browser, weights=weights, device=device)

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from sceneforge.cli.app import Output, Overwrite, app
-from sceneforge.cli.commands.datasets import Where
+import sceneforge
+from sceneforge.cli.app import Output, Overwrite, Where, app
 
 
 @app.command()
 def show(
-    thing: Annotated[str, typer.Argument(metavar="THING", help="A data set, a scene file, images or a grammar.")],
+    thing: Annotated[str, typer.Argument(metavar="THING", help="A data set, scenes, an .sfg, images or a grammar.")],
     output: Output,
     view: Annotated[str, typer.Option(help="sheet, graph or top; for a grammar also grammar or chain.")] = "sheet",
     n: Annotated[int, typer.Option("-n", help="How many pictures a sheet holds.")] = 16,
@@ -25,7 +25,4 @@ def show(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw a contact sheet, a parse graph, a top view, an And-Or graph or chain diagnostics."""
-    options = {**locals(), "overlay": overlay or (), "where": where or ()}
-    from sceneforge.plots import pictures
-
-    pictures.show(**options)
+    sceneforge.show(**locals())
