@@ -78,6 +78,9 @@ def including(*groups: Callable[..., None]) -> Callable[[Callable[..., None]], C
     return decorate
 
 
+# Groups of options, for `including`.
+
+
 def network(weights: Weights = None, device: Device = None) -> None: ...
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
@@ -20,24 +19,24 @@ from sceneforge.editing.laws import GrammarSource, Laws, recorded_grammar
 from sceneforge.editing.operations import changed_ids
 from sceneforge.editing.script import Line, Steps, as_lines, read_script
 from sceneforge.editing.steps import parse_step
+from sceneforge.editing.unfit import UNFIT, GappedLayout, require_one_fit, scene_file, unfit_of
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath, refuse_existing, write_parts
 from sceneforge.formats import encode_scene, pick_scene, read_color_profile, read_image, write_image
 from sceneforge.formats.coco import Categories
 from sceneforge.formats.images import IMAGE_SUFFIXES
-from sceneforge.formats.layouts import SCENE_FILE, ClevrLayout, Records, Sample
+from sceneforge.formats.layouts import ClevrLayout, Sample
 from sceneforge.formats.names import named_scenes
 from sceneforge.formats.scene_reader import SCENE_SUFFIXES, require_scene_name
-from sceneforge.formats.scene_writer import encode_json, file_info, scene_file_parts
+from sceneforge.formats.scene_writer import encode_json, file_info
 from sceneforge.grammar import Grammar, load_grammar
-from sceneforge.jobs import Compute, Job, file_job, fingerprint, folder_job
+from sceneforge.jobs import Compute, file_job, fingerprint, folder_job
 from sceneforge.jobs.folder import discard, fill, require_state
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.selection import group_names
 from sceneforge.tracer import ground_truth, trace
 
 _OUTPUT_SUFFIXES = (*IMAGE_SUFFIXES, ".json")
-_UNFIT = b"\n"  # Starts the record of an input that the script does not fit. The reason follows.
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class _Work:
             graph, image = self.edited(item, draw=self.layout is not None)
             truth = ground_truth(graph)
         except SceneforgeError as error:
-            return _UNFIT + _reason(item, error).encode(errors="backslashreplace")
+            return UNFIT + _reason(item, error).encode(errors="backslashreplace")
         if self.layout is None or image is None:
             return encode_scene(graph, truth, shared=self.info["sceneforge"])
         return self.layout.save(Sample(item.position, item.position, graph, image, truth, {}))
@@ -97,22 +96,6 @@ class _Work:
 
     def _run(self, graph: ParseGraph) -> History:
         return History.of(graph, self.grammar, seed=self.seed, strict=self.strict).run(self.lines)
-
-
-@dataclass(frozen=True)
-class _Layout(ClevrLayout):
-    """A data set in which some inputs have no files."""
-
-    left_out: frozenset[str] = frozenset()
-
-    def intact(self, names: Iterable[str]) -> int:
-        for count, name in enumerate(names := list(names)):
-            if name not in self.left_out and not super().intact([name]):
-                return count
-        return len(names)
-
-    def finish(self, count: int, records: Records) -> None:
-        write_parts(self.root / SCENE_FILE, _scene_file(self.info, records))
 
 
 def edit(
@@ -168,8 +151,8 @@ def edit(
         return _write_folder(work, inputs._replace(items=items), output, settings, compute, overwrite, progress)
     with file_job(output, settings, overwrite=overwrite) as job:
         job.run(work, items, compute, unit="scene", progress=progress)
-        unfit = _unfit_of(job)
-        write_parts(output, _scene_file(info, job.records))
+        unfit = unfit_of(job)
+        write_parts(output, scene_file(info, job.records))
     return Edited(output, len(items) - len(unfit), unfit)
 
 
@@ -177,18 +160,16 @@ def _check_words(lines: Sequence[Line], items: Sequence[Item], grammar: Grammar 
     """A mistake in the script stops the run before any work. `shipped` says that our own parser gives the words."""
     first = items[0].graph
     groups = {*Laws.of(first, grammar).grammar.rules}
+    groups.update(
+        name for graph in {i.graph.derivation: i.graph for i in items}.values() for name in group_names(graph)
+    )
     for line in lines:
         try:
-            with suppress(SceneforgeError):
-                parse_step(line.text, first.vocabulary, tuple(sorted(groups)))
-                continue
-            groups.update(name for item in items for name in group_names(item.graph))
             parse_step(line.text, first.vocabulary, tuple(sorted(groups)))
         except SceneforgeError as error:
-            whose = " (the shipped parser has CLEVR's words; for others, pass --weights)"
-            raise SceneforgeError(
-                f"{line.place}: {error}" + whose * (shipped and "unknown word" in str(error))
-            ) from None
+            whose = shipped and "unknown word" in str(error)
+            hint = " (the shipped parser has CLEVR's words; for others, pass --weights)" if whose else ""
+            raise SceneforgeError(f"{line.place}: {error}{hint}") from None
 
 
 def _contents(items: Iterable[Item]) -> Iterator[bytes | Path]:
@@ -230,13 +211,13 @@ def _write_folder(
     items = [item._replace(graph=graph) for item, graph in zip(inputs.items, graphs, strict=True)]
     names = [str(graph.image_filename) for graph in graphs]
     if overwrite and not is_new:  # An earlier result is not given up for a script that fits nothing.
-        _require_one_fit(work([item])[0] for item in items)
+        require_one_fit(work([item])[0] for item in items)
     with folder_job(output, settings, overwrite=overwrite, discard=discard) as job:
-        left_out = frozenset(name for name, record in zip(names, job.records(), strict=False) if record[:1] == _UNFIT)
-        layout = _Layout(root, work.info, (), Categories([], ()), 1, left_out)
+        left_out = frozenset(name for name, record in zip(names, job.records(), strict=False) if record[:1] == UNFIT)
+        layout = GappedLayout(root, work.info, (), Categories([], ()), 1, left_out)
         fill(job, dataclasses.replace(work, layout=layout), layout, items, names, compute, progress=progress)
         try:
-            unfit = _unfit_of(job)
+            unfit = unfit_of(job)
         except SceneforgeError as error:
             discard(job)
             failure = error
@@ -253,32 +234,3 @@ def _as_png(graph: ParseGraph) -> ParseGraph:
     name = PurePosixPath(graph.image_filename or "")
     is_other = name.suffix.lower() in IMAGE_SUFFIXES[1:]
     return replace(graph, image_filename=str(name.with_suffix(".png"))) if is_other else graph
-
-
-def _reasons(records: Records) -> tuple[str, ...]:
-    return tuple(record[1:].decode() for record in records() if record[:1] == _UNFIT)
-
-
-def _unfit_of(job: Job) -> tuple[str, ...]:
-    """The reasons for the inputs that were left out. If that is all of them, the job fails and forgets them."""
-    try:
-        _require_one_fit(job.records())
-    except SceneforgeError:
-        job.rewind(0)
-        raise
-    return _reasons(job.records)
-
-
-def _require_one_fit(records: Iterable[bytes]) -> None:
-    unfit = []
-    for record in records:
-        if record[:1] != _UNFIT:
-            return
-        unfit.append(record[1:].decode())
-    raise SceneforgeError(unfit[0] if len(unfit) == 1 else f"the script fits none of the {len(unfit)}; {unfit[0]}")
-
-
-def _scene_file(info: Mapping[str, Any], records: Records) -> Iterator[bytes]:
-    section = info["sceneforge"]
-    info = {**info, "sceneforge": section | {"edit": section["edit"] | {"unfit": _reasons(records)}}}
-    return scene_file_parts(info, (record for record in records() if record[:1] != _UNFIT))

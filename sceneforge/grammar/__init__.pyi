@@ -1,6 +1,7 @@
 from .audit import Violation as Violation
 from .diagnostics import Diagnostics as Diagnostics
 from .diagnostics import diagnose as diagnose
+from .export import to_networkx as to_networkx
 from .inference import Inference as Inference
 from .inference import can_produce as can_produce
 from .inference import can_produce_object as can_produce_object
@@ -12,7 +13,6 @@ from .loading import bundled_text as bundled_text
 from .loading import load_grammar as load_grammar
 from .loading import parse_grammar as parse_grammar
 from .model import Grammar as Grammar
-from .networks import to_networkx as to_networkx
 from .placement import resample as resample
 from .sampler import Sampler as Sampler
 from .scoring import Score as Score

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from copy import copy
-from itertools import repeat
+from itertools import pairwise, repeat
 
 import numpy as np
 from frozendict import frozendict
@@ -93,20 +93,9 @@ class Batch:
         x, y, z, yaw, ids, words = (self.items[name][used] for name in ("x", "y", "z", "yaw", "id", "words"))
         names = [np.array(known, object)[words[:, k]].tolist() for k, known in enumerate(self.tables.words)]
         halves = {size: vocabulary.half_extents(size) for size in vocabulary.sizes}
-        positions = zip(x.tolist(), y.tolist(), z.tolist(), strict=True)
-        made = tuple(
-            map(
-                SceneObject,
-                ids.tolist(),
-                *names,
-                positions,
-                map(halves.__getitem__, names[0]),
-                (yaw % math.tau).tolist(),
-            )
-        )
-        return [
-            made[stop - count : stop] for count, stop in zip(counts.tolist(), counts.cumsum().tolist(), strict=True)
-        ]
+        positions, yaws = zip(x.tolist(), y.tolist(), z.tolist(), strict=True), (yaw % math.tau).tolist()
+        made = tuple(map(SceneObject, ids.tolist(), *names, positions, map(halves.__getitem__, names[0]), yaws))
+        return [made[start:stop] for start, stop in pairwise([0, *counts.cumsum().tolist()])]
 
     def relations(self, s: int) -> tuple[Relation, ...]:
         """The scene's links that hold, but for the four directions, which follow from the positions."""

@@ -14,11 +14,11 @@ from sceneforge.files import StrPath
 from sceneforge.grammar.audit import faults_of
 from sceneforge.grammar.batch import stream_states
 from sceneforge.grammar.binding import batch_of, bind, derived
-from sceneforge.grammar.derivations import Chart, log_below
+from sceneforge.grammar.chart import Chart, log_below
+from sceneforge.grammar.directions import direction_posterior
 from sceneforge.grammar.loading import load_grammar
 from sceneforge.grammar.model import Grammar
 from sceneforge.grammar.normaliser import log_normalisers
-from sceneforge.grammar.pairs import direction_posterior
 from sceneforge.grammar.tables import UNSHARED, Tables, tables_of, words_of
 from sceneforge.scene.footprints import TOUCH, body_of, supports
 from sceneforge.scene.graph import Derivation, ParseGraph, Relation, SceneObject

@@ -62,20 +62,12 @@ def grammar_picture(grammar: Grammar) -> Pixels:
     for parent, child, label in edges:
         (depth, y, *_), (_, child_y, *_) = boxes[parent], boxes[child]
         bend = lefts[depth] + widths[depth] + 0.12
-        axes.plot(
-            [lefts[depth] + 0.1, bend, bend, lefts[depth + 1]],
-            [y + 0.1, y + 0.1, child_y + 0.1, child_y + 0.1],
-            color=_LINE,
-            lw=1,
-        )
+        xs = lefts[depth] + 0.1, bend, bend, lefts[depth + 1]
+        axes.plot(xs, np.repeat([y, child_y], 2) + 0.1, color=_LINE, lw=1)
         axes.text((bend + lefts[depth + 1]) / 2, child_y + 0.01, label, **_text(fontsize=8, color=_ACCENT))
     for depth, y, text, kind, again in boxes:
-        box = {
-            "boxstyle": "round,pad=0.4",
-            "fc": "white" if again else _FILLS[kind],
-            "ec": _LINE,
-            "ls": "--" if again else "-",
-        }
+        fill, dashes = ("white", "--") if again else (_FILLS[kind], "-")
+        box = {"boxstyle": "round,pad=0.4", "fc": fill, "ec": _LINE, "ls": dashes}
         axes.text(lefts[depth] + 0.05, y + 0.1, text, bbox=box, **_text(ha="left"))
     return _picture(figure)
 
@@ -103,11 +95,9 @@ def parse_graph_picture(graph: ParseGraph, pixels: Pixels) -> Pixels:
     note_x = leaf_x + max((len(item.label) for item in graph.objects), default=0) * _CHARACTER + 0.5
     right = note_x + max(map(len, notes.values()), default=0) * _CHARACTER
     figure, axes = _canvas(right + (1.0 if graph.relations else 0.1), height)
+    first_y = (height - lines * 0.34) / 2 + 0.17
     where = {
-        node: (
-            left + 1.15 * depth if isinstance(node, str) else leaf_x,
-            (height - lines * 0.34) / 2 + (row + 0.5) * 0.34,
-        )
+        node: (left + 1.15 * depth if isinstance(node, str) else leaf_x, first_y + row * 0.34)
         for node, (depth, row) in places.items()
     }
     for a, b, kind in network.edges(data="kind"):
@@ -116,18 +106,14 @@ def parse_graph_picture(graph: ParseGraph, pixels: Pixels) -> Pixels:
             axes.plot([x, x + 1.0, x + 1.0, to_x], [y, y, to_y, to_y], color=_LINE, lw=1)
         else:
             bulge = min(0.2 * math.sqrt(abs(to_y - y) / 0.34), 0.9)
-            arrow = {
-                "arrowstyle": "-|>",
-                "color": _ACCENT,
-                "lw": 0.9,
-                "connectionstyle": f"arc3,rad={2 * bulge / (y - to_y or 1):.3f}",
-            }
+            arc = f"arc3,rad={2 * bulge / (y - to_y or 1):.3f}"
+            arrow = {"arrowstyle": "-|>", "color": _ACCENT, "lw": 0.9, "connectionstyle": arc}
             axes.annotate("", (right, to_y), (right, y), arrowprops=arrow)
     box = {"boxstyle": "round,pad=0.3", "fc": _FILLS["group"], "ec": _LINE}
     for node, rule in network.nodes(data="rule"):
         if isinstance(node, str):
             axes.text(
-                *where[node], rule if rule[-1].isdigit() else rule.rpartition(".")[2], bbox=box, **_text(ha="left")
+                *where[node], rule if rule[-1:].isdigit() else rule.rpartition(".")[2], bbox=box, **_text(ha="left")
             )
     for item in graph.objects:
         x, y = where[item.id]
@@ -165,15 +151,9 @@ def top_view(graph: ParseGraph, grammar: Grammar | None = None) -> Pixels:
     for at, ids in piles.items():
         axes.text(*at, ",".join(ids), bbox=_TAG, **_text())
     for name, (x, y) in direction_vectors(graph.right_xy).items():
-        scale = 1.13 * reach / max(abs(x), abs(y))
+        end = np.multiply((x, y), 1.13 * reach / max(abs(x), abs(y)))
         arrow = {"arrowstyle": "<|-", "color": _ACCENT, "lw": 1}
-        axes.annotate(
-            name,
-            (x * scale * 0.86, y * scale * 0.86),
-            (x * scale, y * scale),
-            arrowprops=arrow,
-            **_text(color=_ACCENT),
-        )
+        axes.annotate(name, tuple(end * 0.86), tuple(end), arrowprops=arrow, **_text(color=_ACCENT))
     axes.set(xlim=(-1.25 * reach, 1.25 * reach), ylim=(-1.25 * reach, 1.25 * reach))
     return _picture(figure)
 

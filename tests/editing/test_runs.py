@@ -148,6 +148,12 @@ def test_an_edited_image_keeps_its_colour_profile(data, tmp_path):
     assert Image.open(edit(copy, tmp_path / "out.jpg", "remove #0", index=0)).info["icc_profile"] == profile
 
 
+def test_an_unknown_word_for_an_image_points_to_the_weights(data, tmp_path, cli):
+    image = next((data / "images").iterdir())
+    assert "pass --weights" in cli("edit", image, "-e", "change cube to teal", "-o", tmp_path / "a.png")[2]
+    assert "--weights" not in cli("edit", data, "-e", "change cube to teal", "-o", tmp_path / "a.json")[2]
+
+
 def test_one_scene_becomes_its_render(data, tmp_path, cli):
     assert cli("edit", data / "scenes.json", "--index", 3, "-e", "remove #0", "-o", tmp_path / "one.png")[0] == 0
     assert np.array_equal(read_image(tmp_path / "one.png"), trace(edit_graph(read_scenes(data)[3], "remove #0")))

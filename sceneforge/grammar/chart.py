@@ -223,12 +223,8 @@ class Chart:
                 if stated.soft and fit <= FLOOR:
                     score -= self.grammar.energy.relation
                 else:
-                    score, volume, feet, stands = (
-                        score + fit + gain,
-                        volume + gain,
-                        feet & ~parts[a].feet,
-                        (*stands, (a, b)),
-                    )
+                    score, volume = score + fit + gain, volume + gain
+                    feet, stands = feet & ~parts[a].feet, (*stands, (a, b))
             elif kind != ON:
                 for i, j in product(parts[a].ends, parts[b].ends):
                     gain = 0.0 if stated.soft else self._gain(kind, stated.distance, i, j)
@@ -237,9 +233,8 @@ class Chart:
                         waiting += ((stated, i, j),)
                     else:
                         score += self._holds(stated, i, j, self.graph.right_xy)
-        return (
-            _Partial(score, volume, state.used | part.used, feet, waiting, parts, stands) if score > -math.inf else None
-        )
+        used = state.used | part.used
+        return _Partial(score, volume, used, feet, waiting, parts, stands) if score > -math.inf else None
 
     def _joined(self, form: Form, state: _Partial, chance: float) -> Parse:
         below, top = dict(state.stands), (-1, -1)
