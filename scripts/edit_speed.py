@@ -1,8 +1,6 @@
 """Time graph edits, and edits of an image that is parsed already against plain renders. One core throughout."""
 
 import argparse
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
@@ -81,10 +79,6 @@ def main() -> None:
         }
         for title, (count, run) in runs.items():
             print(f"| {title} | {count / seconds_each(run, [0]):,.0f} |")
-        start, command = time.perf_counter(), Path(sys.executable).with_name("sceneforge")
-        image = find_images(options.images)[0]
-        subprocess.run([command, "edit", image, "-e", STEPS[0], "-o", folder / "one.png", "-q"], check=True)
-        print(f"\nOne image on the command line, start-up and parse included: {time.perf_counter() - start:.1f} s")
 
 
 if __name__ == "__main__":

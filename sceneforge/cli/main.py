@@ -1,5 +1,7 @@
 """The entry point: finds the commands, and turns a user's mistake into one line and exit status 2."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -16,6 +18,7 @@ _ORDER = "generate sample render show export learn score parse edit paint compre
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # Or Python's last search for cycles takes a fifth of a short command.
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}")
     app.registered_commands.sort(key=lambda command: _ORDER.find(getattr(command.callback, "__name__", "")))
