@@ -1,4 +1,4 @@
-"""Making many scenes at once without paying for Python's search for reference cycles."""
+"""Making many objects at once without paying for Python's search for reference cycles."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Scenes hold no cycles, and looking for some can take longer than making them."""
+    """Looking for cycles takes longer than making scenes, which hold none, and a tenth of a compilation."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -14,7 +14,7 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from sceneforge.scene import camera
-from sceneforge.scene.cores import CORES as CORES
+from sceneforge.scene.collector import collector_paused
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +26,7 @@ def kernel(function: Function) -> Function:
     """Compile an entry point that Python calls. It releases the GIL, and its machine code is kept on disk."""
     dispatcher = _compile(function, nogil=True, **_OPTIONS)
     dispatcher._cache = _SourceCache(function)
+    dispatcher.compile = collector_paused()(dispatcher.compile)
     return cast(Function, dispatcher)
 
 
@@ -58,10 +59,18 @@ class _SourceCache(FunctionCache):
         """Numba's own first imports all of its compiler, SciPy included, which is half of a command's start-up."""
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            if (found := self._load_overload(signature, context)) is None:
+                _announce_compiling()
+            return found
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return *super()._index_key(signature, codegen), self._digest
+
+
+@cache
+def _announce_compiling() -> None:
+    if sys.stderr and sys.stderr.isatty():
+        print("Compiling for this machine, once; it takes up to half a minute.", file=sys.stderr, flush=True)
 
 
 @cache

@@ -1,5 +1,14 @@
+import subprocess
+import sys
+
 from sceneforge.scene import compiled
 from sceneforge.tracer import render
+
+
+def test_cached_kernels_load_without_the_compiler():
+    code = "import sys, sceneforge as sf; sf.trace(sf.compose([])); print('numba.np.linalg' in sys.modules)"
+    *_, second = (subprocess.check_output([sys.executable, "-c", code], text=True) for _ in range(2))
+    assert second.strip() == "False"
 
 
 def test_a_kernels_cache_goes_stale_when_a_function_that_it_calls_changes(monkeypatch):

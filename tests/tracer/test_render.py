@@ -134,9 +134,11 @@ def test_each_quality_is_nearer_to_the_best():
 
 @given(st.integers(0, 2**32))
 def test_wild_scenes_give_finite_light(seed):
-    """Overlapping, buried and tiny objects, with cameras and lamps inside them or under the ground."""
+    """Overlapping, buried and tiny objects, with cameras and lamps inside them, and lamps under the ground."""
     rng = np.random.default_rng(seed)
-    camera = Camera(tuple(rng.normal(0, 3, 3)), tuple(rng.normal(0, 1, 3)), (24, 20), rng.uniform(0.2, 3))
+    camera = Camera(
+        (*rng.normal(0, 3, 2), abs(rng.normal(0, 3))), tuple(rng.normal(0, 1, 3)), (24, 20), rng.uniform(0.2, 3)
+    )
     graph = compose([(label, tuple(rng.normal(0, 1, 3)), rng.normal()) for label, *_ in STILL_LIFE], camera=camera)
     objects = tuple(replace(item, half_extents=tuple(np.exp(rng.normal(-1, 2, 3)))) for item in graph.objects)
     image = radiance(replace(graph, objects=objects, lights={"key": tuple(rng.normal(0, 2, 3))}), "draft", threads=1)
@@ -149,6 +151,7 @@ def test_wild_scenes_give_finite_light(seed):
         ({"lights": {"key": (0, 0, 0)}}, "'key' faces the origin"),
         ({"camera": replace(OVERHEAD, position=(0, 0, 0))}, "own target"),
         ({"camera": replace(OVERHEAD, position=(0, math.nan, 1))}, "not finite"),
+        ({"camera": replace(OVERHEAD, position=(5, 0, -1))}, "above the ground"),
         ({"camera": replace(OVERHEAD, size=(0, 10))}, "image size"),
         ({"objects": (replace(compose(STILL_LIFE).objects[0], half_extents=(1, -1, 1)),)}, "not above 0"),
         ({"objects": (replace(compose(STILL_LIFE).objects[0], color="rde"),)}, "did you mean 'red'"),
@@ -174,6 +177,16 @@ def test_a_real_clevr_scene_looks_like_its_image(test_data):
     lights = {"key": (7.1, -3.74, 5.27), "fill": (-5.02, -4.8, 2.18), "back": (-1.53, 2.68, 4.86)}
     real = read_image(test_data / "clevr/fit/images" / graph.image_filename)
     assert psnr(trace(replace(graph, lights=lights)), real) > 44
+
+
+@given(st.integers(0, 1000))
+def test_culling_a_crowd_changes_no_pixel(seed):
+    """Up to ten solids are all tried. Buried ones, which no ray meets, make it a crowd."""
+    rng, camera = np.random.default_rng(seed), default_camera().resized((64, 48))
+    few = [(label, (*rng.uniform(-3, 3, 2), rng.uniform(0, 2)), rng.normal()) for label, *_ in STILL_LIFE * 2]
+    buried = [("small red rubber cube", (k, 40, -50)) for k in range(13)]
+    alone, crowded = (radiance(compose(objects, camera=camera), threads=1) for objects in (few, buried + few))
+    np.testing.assert_allclose(crowded, alone, atol=2e-3)
 
 
 def test_a_camera_inside_an_object_gives_finite_light():
