@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -59,10 +59,7 @@ def _members(job: Job) -> Iterator[Member]:
 @dataclass(frozen=True)
 class _ImageWork:
     min_psnr: float
-    grammar: "Grammar | None"
-    weights: Path | str | None
-    device: str | None
-    threads: int
+    parsing: dict[str, Any]
 
     def __call__(self, chunk: Sequence[tuple[str, Path]]) -> list[bytes]:
         return [msgspec.msgpack.encode(self._outcome(name, path)) for name, path in chunk]
@@ -72,7 +69,7 @@ class _ImageWork:
             image = read_image(path)
         except SceneforgeError as error:
             return _Outcome(None, remark=str(error).encode(errors="backslashreplace").decode())
-        stored = compress_image(image, **vars(self))
+        stored = compress_image(image, min_psnr=self.min_psnr, **self.parsing)
         remark = stored.fallback and f"{name}: {stored.fallback}"
         return _Outcome(msgspec.structs.replace(stored.member, name=name), stored.psnr_db, remark)
 
@@ -124,17 +121,12 @@ def compress(
             _store_scenes(job, sources, dict(zip(names, paths, strict=True)), lossy, compute, progress)
             return Compressed(output, job.done, output.stat().st_size, None, left_out=left_out)
 
-    from sceneforge.grammar import load_grammar
-    from sceneforge.parsing.parser import load_parser, weights_fingerprint
+    from sceneforge.parsing.planning import ParsingPlan
 
-    grammar, weights = None if grammar is None else load_grammar(grammar), weights and Path(weights).absolute()
-    on_cpu = load_parser(weights, None if scheduler else device, grammar).device.type == "cpu"
-    chosen = {"min_psnr": min_psnr, "rules": grammar and grammar.digest, "weights": weights_fingerprint(weights)}
-    threads = 1 if scheduler else max(compute.cores // len(paths), 1)
-    work = _ImageWork(min_psnr, grammar, weights, device, threads)
+    plan = ParsingPlan.of(len(paths), grammar, weights, device, compute)
     items = [(name, path.absolute() if scheduler else path) for name, path in zip(names, paths, strict=True)]
-    with file_job(output, settings | chosen, overwrite=overwrite) as job:
-        job.run(work, items, Compute(workers, scheduler, on_cpu), progress=progress)
+    with file_job(output, settings | plan.settings | {"min_psnr": min_psnr}, overwrite=overwrite) as job:
+        job.run(_ImageWork(min_psnr, plan.options), items, plan.compute, progress=progress)
         return _store_images(job, alone, left_out)
 
 

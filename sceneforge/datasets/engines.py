@@ -67,7 +67,7 @@ class RefinerEngine:
 
     @property
     def digest(self) -> str:
-        from sceneforge.nets.weights import weights_file
+        from sceneforge.nets.weight_files import weights_file
 
         return fingerprint([weights_file("refiner", self.weights).read_bytes()])
 

@@ -15,25 +15,25 @@ from sceneforge.formats.images import IMAGE_SUFFIXES
 from sceneforge.formats.names import distinct_names
 from sceneforge.formats.scene_reader import require_scene_name
 from sceneforge.formats.scene_writer import file_info, scene_file_parts
-from sceneforge.grammar import Grammar, load_grammar
+from sceneforge.grammar import Grammar
 from sceneforge.jobs import Compute, file_job, fingerprint
-from sceneforge.parsing import Parse, load_parser
+from sceneforge.parsing import Parse
 from sceneforge.parsing.frames import Image, resized
-from sceneforge.parsing.parser import weights_fingerprint
+from sceneforge.parsing.planning import ParsingPlan
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.tracer import ground_truth
 
-_EXPLAINED, _UNEXPLAINED, _UNREADABLE = b"+", b"?", b"!"  # The first byte of a record.
-_GPU_BATCH = 16
+_PARSED, _UNEXPLAINED, _UNREADABLE = b"+", b"?", b"!"  # The first byte of a record.
 _WIDEST_PX = 1280  # A wider image is shrunk as it is read, which bounds a batch's memory.
 
 
 @dataclass(frozen=True)
 class ParsedImages:
-    """What `parse` wrote. `unexplained` names images that no scene of ours shows; `unreadable` has a line for each."""
+    """What `parse` wrote. `unexplained` names images that no scene of `grammar` shows; `unreadable` has lines."""
 
     path: Path
     count: int
+    grammar: str
     unexplained: tuple[str, ...]
     unreadable: tuple[str, ...]
 
@@ -53,29 +53,26 @@ def annotated(result: Parse) -> ParseGraph:
 
 @dataclass(frozen=True)
 class _Work:
-    weights: Path | None
-    device: str | None
-    grammar: Grammar | None
+    plan: ParsingPlan
     fast: bool
-    threads: int
     shared: Mapping[str, Any]
 
     def __call__(self, chunk: Sequence[tuple[int, str, Path]]) -> list[bytes]:
-        parser = load_parser(self.weights, self.device, self.grammar)
+        parser, threads = self.plan.parser, self.plan.threads
         records, read = {}, []
         for index, name, path in chunk:
             try:
                 read.append((index, name, *_read(path)))
             except SceneforgeError as error:
                 records[index] = _UNREADABLE + str(error).encode(errors="backslashreplace")
-        found = parser.detect([image for _, _, image, _ in read], self.threads)
+        found = parser.detect([image for _, _, image, _ in read], threads)
         for (index, name, image, size), detections in zip(read, found, strict=True):
-            result = parser.explain(image, detections, fast=self.fast, threads=self.threads)
+            result = parser.explain(image, detections, fast=self.fast, threads=threads)
             graph = annotated(result)
             graph = replace(
                 graph, camera=graph.camera.resized(size), image_filename=name, image_index=index, split="new"
             )
-            mark = _EXPLAINED if result.explained else _UNEXPLAINED
+            mark = _UNEXPLAINED if result.explained is False else _PARSED
             records[index] = mark + encode_scene(graph, ground_truth(graph), shared=self.shared)
         return [records[index] for index, _, _ in chunk]
 
@@ -109,20 +106,16 @@ def parse(
     if output.suffix.lower() in IMAGE_SUFFIXES:
         raise SceneforgeError(f"{output}: parse writes a scene file, so give a name such as scenes.json")
     require_scene_name(output, "parse")
-    paths, cores = find_images(images), Compute(workers, scheduler).cores
-    grammar = None if grammar is None else load_grammar(grammar)
-    weights = None if weights is None else Path(weights).absolute()
-    parser = load_parser(weights, None if scheduler else device, grammar)
-    on_cpu, names = (device or parser.device.type).lower() == "cpu", distinct_names(paths)
+    paths = find_images(images)
+    plan, names = (
+        ParsingPlan.of(len(paths), grammar, weights, device, Compute(workers, scheduler)),
+        distinct_names(paths),
+    )
+    parser = plan.local_parser
     made_with = {"grammar": parser.grammar.name, "parser": "fast" if fast else "render and compare"}
     info = file_info(parser.world.empty_scene(), made_with=made_with)
-    settings = {
-        **made_with,
-        "images": fingerprint(paths),
-        "rules": grammar and grammar.digest,
-        "weights": weights_fingerprint(weights),
-    }
-    work = _Work(weights, device, grammar, fast, max(cores // len(paths), 1), info["sceneforge"])
+    settings = made_with | plan.settings | {"images": fingerprint(paths)}
+    work = _Work(plan, fast, info["sceneforge"])
     items = [
         (index, name, path.absolute() if scheduler else path)
         for index, (name, path) in enumerate(zip(names, paths, strict=True))
@@ -139,10 +132,12 @@ def parse(
             yield record[1:]
 
     with file_job(output, settings, overwrite=overwrite) as job:
-        job.run(work, items, Compute(workers, scheduler, on_cpu), batch=1 if on_cpu else _GPU_BATCH, progress=progress)
+        job.run(work, items, plan.compute, batch=plan.batch, progress=progress)
         if all(record.startswith(_UNREADABLE) for record in job.records()):
             reason = next(job.records())[1:].decode()
             job.rewind(0)
             raise SceneforgeError(reason if len(paths) == 1 else f"none of {len(paths)} images can be read; {reason}")
         write_parts(output, scene_file_parts(info, scenes(job.records())))
-    return ParsedImages(output, len(paths) - len(unreadable), tuple(unexplained), tuple(unreadable))
+    return ParsedImages(
+        output, len(paths) - len(unreadable), parser.grammar.name, tuple(unexplained), tuple(unreadable)
+    )

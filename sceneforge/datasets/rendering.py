@@ -97,8 +97,8 @@ def _plan(
     workers: int | None,
     scheduler: str | None,
 ) -> _Plan:
-    spare_cores = 1 if scheduler else min(max(Compute(workers).cores // count, 1), 16)
-    loaded = load_engine(engine.lower(), quality=quality.lower(), threads=spare_cores, weights=weights, device=device)
+    threads = Compute(workers, scheduler).threads_each(count)
+    loaded = load_engine(engine.lower(), quality=quality.lower(), threads=threads, weights=weights, device=device)
     if weights is not None and not (isinstance(loaded, RefinerEngine) or framing.projector):
         raise SceneforgeError("--weights is for --engine refiner or --with instance-map; the tracer has none")
     if device not in (None, "cpu") and not isinstance(loaded, RefinerEngine):
@@ -107,9 +107,26 @@ def _plan(
     return _Plan(loaded, framing, format.lower(), parse_words("attribute", categories, ATTRIBUTES), shard_size, compute)
 
 
-def _sampled(source: SampledScenes, framing: Framing, pairing: Pairing | None, indices: range) -> list[Numbered]:
-    scenes = pairing.sampled(source, indices) if pairing else [(framing.apply(graph),) for graph in source(indices)]
-    return list(zip(indices, indices, scenes, strict=True))
+@dataclass(frozen=True)
+class _Draws:
+    """Maps a range of indices to their framed scenes, or pairs of scenes."""
+
+    source: SampledScenes
+    framing: Framing
+    pairing: Pairing | None
+
+    @classmethod
+    def of(cls, recipe: Recipe, seed: int, framing: Framing, pairs: Edits | None) -> "_Draws":
+        return cls(recipe.scenes(seed), framing, Pairing(pairs, recipe.grammar, seed, framing) if pairs else None)
+
+    def __call__(self, indices: range) -> list[Numbered]:
+        if self.pairing:
+            return list(zip(indices, indices, self.pairing.sampled(self.source, indices), strict=True))
+        return [(i, i, (self.framing.apply(graph),)) for i, graph in zip(indices, self.source(indices), strict=True)]
+
+    def first(self) -> ParseGraph:
+        ((_, _, halves),) = self(range(1))
+        return halves[0]
 
 
 def generate(
@@ -150,24 +167,24 @@ def generate(
     recipe = Recipe.parse(grammar, split, where, like, prefix)
     tentative = fresh_seed() if seed is None else seed
     settings = recipe.settings | {"split": split, "prefix": recipe.prefix} | plan.settings | pair_settings(pairs)
-    source, pairing = recipe.scenes(tentative), Pairing(pairs, recipe.grammar, tentative, framing) if pairs else None
-    first = _sampled(source, framing, pairing, range(1))[0][2][0]  # What cannot work fails before anything is written.
+    draws = _Draws.of(recipe, tentative, framing, pairs)
+    first = draws.first()  # What cannot work fails before anything is written.
     if plan.network:
-        plan.network.refiner.check(source(range(min(n, _PILOT_SCENES))))
+        plan.network.refiner.check(draws.source(range(min(n, _PILOT_SCENES))))
     given, drawn = ({}, {"seed": tentative}) if seed is None else ({"seed": seed}, {})
     root = plan.root(output, split)
     refuse_repeat(output, split, recipe.settings | {"seed": tentative})
     with folder_job(root, settings | given, drawn=drawn, overwrite=overwrite, discard=discard) as job:
         if (used := job.settings["seed"]) != tentative:
-            source, pairing = recipe.scenes(used), Pairing(pairs, recipe.grammar, used, framing) if pairs else None
-            first = _sampled(source, framing, pairing, range(1))[0][2][0]
+            draws = _Draws.of(recipe, used, framing, pairs)
+            first = draws.first()
         if seed is None and progress:
             notify(f"seed {used}")
-        origin = recipe.settings | {"seed": used} | ({"pairs": pairing.origin} if pairing else {})
+        origin = recipe.settings | {"seed": used} | ({"pairs": draws.pairing.origin} if draws.pairing else {})
         info = file_info(first, made_with=origin | plan.engine.settings)
         layout = plan.layout(root, info, [first.vocabulary])
         names = (numbered_name(recipe.prefix, split, index) for index in range(n))
-        work = SaveChunk(partial(_sampled, source, framing, pairing), plan.engine, framing, layout)
+        work = SaveChunk(draws, plan.engine, framing, layout)
         fill(job, work, layout, range(n), names, plan.compute, batch=plan.engine.batch, progress=progress)
     return Written(root, n, used)
 

@@ -14,8 +14,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
+from loky import ProcessPoolExecutor
+
 from sceneforge.errors import SceneforgeError
 from sceneforge.jobs.progress import notify
+from sceneforge.scene.cores import CORES
 
 MAX_WORKERS = 1024
 
@@ -41,9 +44,11 @@ class Compute:
 
     @property
     def cores(self) -> int:
-        from loky import cpu_count  # It heeds affinity and a container's quota.
+        return self.workers or CORES
 
-        return self.workers or cpu_count()
+    def threads_each(self, count: int) -> int:
+        """The threads that each of `count` items may use, so that a few items still fill the cores."""
+        return 1 if self.scheduler else max(self.cores // count, 1)
 
 
 class Pool(Protocol):
@@ -126,8 +131,6 @@ class ProcessPool:
     chunk_seconds = 0.25
 
     def __init__(self, work: Work, workers: int) -> None:
-        from loky import ProcessPoolExecutor
-
         one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
         self._workers = workers
         self._executor = ProcessPoolExecutor(

@@ -78,11 +78,8 @@ class Linearisation:
         roots = (self.variance + mean_square(residual) / tolerance**2) ** -0.5
         roots, count = cv2.merge([roots] * 3), len(self.shared)
         errors, slopes = residual.reshape(-1, 3), self.slopes[:count]
-        weighted = slopes.reshape(count, *roots.shape) * roots
-        for layer in weighted:
-            layer -= discount * cv2.blur(layer, (2 * round(self.view.size[0] * _SMOOTH_REACH) + 1,) * 2)
-            layer *= roots
-        weighted, weights = weighted.reshape(slopes.shape), np.square(roots).reshape(-1, 3)
+        weighted = _weighted(slopes.reshape(count, *roots.shape), roots, discount).reshape(slopes.shape)
+        weights = np.square(roots).reshape(-1, 3)
         normal, pull = np.zeros((len(self.probes),) * 2), np.zeros(len(self.probes))
         normal[np.ix_(self.shared, self.shared)] = products(weighted, slopes)
         pull[self.shared] = products(weighted, errors[None])[:, 0]
@@ -115,6 +112,15 @@ class Linearisation:
         lamps = graph.lamp_positions()
         offsets[LAMPS : self.start] = np.ravel([np.subtract(lamps[n], graph.look.lamps[n].position) for n in lamps])
         return offsets, np.where(np.arange(self.start) < LAMPS, _CAMERA_SPREAD, _LAMP_SPREAD * self.distance)
+
+
+def _weighted(layers: Floats, roots: Floats, discount: float) -> Floats:
+    """Images times the pixels' weights, the squares of `roots`, less the share `discount` of their smooth part."""
+    weighted, side = layers * roots, 2 * round(roots.shape[1] * _SMOOTH_REACH) + 1
+    for layer in weighted:
+        layer -= discount * cv2.blur(layer, (side, side))
+        layer *= roots
+    return weighted
 
 
 def _limited(changes: Step, longest: float) -> Step:

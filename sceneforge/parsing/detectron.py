@@ -3,7 +3,7 @@
 from torch import Tensor, int64
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.parsing import rcnn
+from sceneforge.parsing import design, rcnn
 from sceneforge.parsing.rcnn import Detector, Sizes, full_precision
 
 try:
@@ -24,7 +24,7 @@ class _Backbone(rcnn.Backbone, Backbone):
     """The backbone that both detectors share, so that either can start from the other's weights."""
 
     def output_shape(self) -> dict[str, ShapeSpec]:
-        return {_MAP: ShapeSpec(channels=self.out_channels, stride=rcnn.STRIDE)}
+        return {_MAP: ShapeSpec(channels=self.out_channels, stride=design.STRIDE)}
 
 
 class Detectron2Detector(Detector):
@@ -34,14 +34,14 @@ class Detectron2Detector(Detector):
         super().__init__()
         config = get_cfg()
         settings = {
-            "ANCHOR_GENERATOR": {"SIZES": [rcnn.ANCHOR_SIDES_PX], "ASPECT_RATIOS": [[1.0]], "OFFSET": 0.5},
+            "ANCHOR_GENERATOR": {"SIZES": [design.ANCHOR_SIDES_PX], "ASPECT_RATIOS": [[1.0]], "OFFSET": 0.5},
             "RPN": {
                 "IN_FEATURES": [_MAP],
                 "IOU_THRESHOLDS": [0.4, 0.55],
                 "PRE_NMS_TOPK_TRAIN": 400,
                 "POST_NMS_TOPK_TRAIN": 64,
-                "PRE_NMS_TOPK_TEST": 1000,
-                "POST_NMS_TOPK_TEST": 2 * rcnn.MOST_BOXES,
+                "PRE_NMS_TOPK_TEST": design.MOST_ANCHORS,
+                "POST_NMS_TOPK_TEST": design.MOST_PROPOSALS,
             },
             "ROI_HEADS": {
                 "NAME": "StandardROIHeads",
@@ -50,19 +50,19 @@ class Detectron2Detector(Detector):
                 "IOU_THRESHOLDS": [0.6],
                 "BATCH_SIZE_PER_IMAGE": 64,
                 "POSITIVE_FRACTION": 0.6,
-                "SCORE_THRESH_TEST": rcnn.LEAST_SCORE,
-                "NMS_THRESH_TEST": rcnn.SAME_BOX_IOU,
+                "SCORE_THRESH_TEST": design.LEAST_SCORE,
+                "NMS_THRESH_TEST": design.SAME_BOX_IOU,
             },
             "ROI_BOX_HEAD": {
                 "NAME": "FastRCNNConvFCHead",
                 "NUM_FC": 2,
                 "FC_DIM": 4 * width,
-                "POOLER_RESOLUTION": 5,
+                "POOLER_RESOLUTION": design.POOLED_SIDE,
                 "POOLER_SAMPLING_RATIO": 1,
             },
         }
         config.merge_from_other_cfg(
-            type(config)({"MODEL": settings, "TEST": {"DETECTIONS_PER_IMAGE": rcnn.MOST_BOXES}})
+            type(config)({"MODEL": settings, "TEST": {"DETECTIONS_PER_IMAGE": design.MOST_BOXES}})
         )
         self.channels, backbone = width, _Backbone(encoder, width, pretrained)
         self.rcnn = GeneralizedRCNN(

@@ -8,7 +8,6 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sceneforge.jobs import Compute
 from sceneforge.metrics import psnr
 from sceneforge.parsing.descent import Linearisation, Mapper
 from sceneforge.parsing.detections import Detection
@@ -19,11 +18,12 @@ from sceneforge.parsing.search import Search
 from sceneforge.parsing.views import SKETCH, View, misfits
 from sceneforge.parsing.world import yaw_folds
 from sceneforge.scene.camera import Camera
+from sceneforge.scene.cores import CORES
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.solids import Floats
 
 EXPLAINED_DB = 30.0
-FAST_EXPLAINED_DB = 21.0  # Under nominal lamps. An image that is worse than this under fitted ones is given up.
+_HOPELESS_DB = 21.0  # Of a thumbnail: a photograph is below it, and a rough parse above.
 _LARGEST_BLOB = 400 / 480**2  # In squared image widths: half of a small object.
 _EVEN_MISFIT = 1.5  # The mean surprise that halves an object's confidence.
 _UNEXPLAINED_CONFIDENCE = 0.25
@@ -33,6 +33,7 @@ _LAMP_ROUNDS = ((6, 0), (4, 0), (3, 0), (2, 0.5), (2, 0.5), (2, 0.5))
 _JOINT_ROUNDS = ((4, 0.7), (3, 0.9), (2, 0.9))
 _SEARCH_PASSES = 4
 _FINAL_TOLERANCES = (3, 2, 1.5, 1, 0.7, 0.7, 0.7)
+_FINAL_DISCOUNT = 0.9
 
 
 class Parse(Struct, frozen=True):
@@ -41,7 +42,7 @@ class Parse(Struct, frozen=True):
     graph: ParseGraph  # Its camera has the image's size, and its objects' ids are their indices.
     confidences: tuple[float, ...]  # For each object, 0 to 1; at most 0.25 where the image is not explained.
     fit_db: float  # The PSNR of the scene's render against the image, at most 480 pixels wide (120 if fast).
-    explained: bool  # False where no scene of ours shows this image, as for a photograph.
+    explained: bool | None  # False where no scene of ours shows this image; None where nothing verified that one does.
 
 
 def fit_scene(
@@ -59,14 +60,14 @@ def fit_scene(
     indexed by the objects' ids, then serve as a prior. The camera is drawn weakly towards `nominal`, by default that
     of `start`. The result is the same for any number of `threads` (default: all cores), and states no relations.
     """
-    image, threads = checked(image), threads or min(Compute().cores, 8)
+    image, threads = checked(image), threads or min(CORES, 8)
     fine, coarse, thumbnail = (View(image, width) for width in (_FINE_PX, _COARSE_PX, _THUMBNAIL_PX))
     graph, nominal = replace(start, camera=start.camera.resized(image.shape[1::-1])), nominal or start.camera
     searcher = Search(fine, coarse, detections)
     with ThreadPoolExecutor(threads) as pool:
         each: Mapper = pool.map if threads > 1 else map
         graph = _descend(thumbnail, graph, nominal, map, LAMPS, _LAMP_ROUNDS)
-        if psnr(thumbnail.render(graph, SKETCH), thumbnail.target) < FAST_EXPLAINED_DB:
+        if psnr(thumbnail.render(graph, SKETCH), thumbnail.target) < _HOPELESS_DB:
             return _concluded(fine, graph, fine.render(graph, "default", threads=threads), detections, {})
         graph = _descend(coarse, graph, nominal, each, ELEVATION, _JOINT_ROUNDS)
         for passes_left in reversed(range(1 + _SEARCH_PASSES * search)):
@@ -79,11 +80,11 @@ def fit_scene(
 
 
 def score_scene(image: Image, graph: ParseGraph, detections: Sequence[Detection]) -> Parse:
-    """The scene as it is, judged by one small render."""
+    """The scene as it is. One small render can tell that it is wrong, but not that it is right."""
     view = View(image, _THUMBNAIL_PX)
     fit_db = psnr(view.render(graph, SKETCH), view.target)
     confidences = [detections[item.id].score * detections[item.id].chance_of(item) for item in graph.objects]
-    return _parse(graph, confidences, fit_db, fit_db >= FAST_EXPLAINED_DB)
+    return _parse(graph, confidences, fit_db, None if fit_db >= _HOPELESS_DB else False)
 
 
 def _descend(
@@ -101,7 +102,7 @@ def _finish(view: View, linear: Linearisation, graph: ParseGraph, threads: int) 
     """Descend on the residual of full renders. Gives the last scene and its render."""
     render = view.render(graph, "default", threads=threads)
     for tolerance in _FINAL_TOLERANCES:
-        graph, change = linear.step(graph, resized(view.target - render, linear.view.size), tolerance, 0.9)
+        graph, change = linear.step(graph, resized(view.target - render, linear.view.size), tolerance, _FINAL_DISCOUNT)
         render = view.render(graph, "default", threads=threads)
         if change < 0.2 and tolerance < 1:
             break
@@ -131,11 +132,11 @@ def _concluded(
     return _parse(graph, confidences, fit_db, explained)
 
 
-def _parse(graph: ParseGraph, confidences: Sequence[float], fit_db: float, explained: bool) -> Parse:
+def _parse(graph: ParseGraph, confidences: Sequence[float], fit_db: float, explained: bool | None) -> Parse:
     objects = []
     for index, item in enumerate(graph.objects):
         folds = yaw_folds(item, graph.vocabulary)
         objects.append(replace(item, id=index, yaw_rad=item.yaw_rad % (math.tau / folds) if folds else 0.0))
-    share = 1.0 if explained else _UNEXPLAINED_CONFIDENCE
+    share = _UNEXPLAINED_CONFIDENCE if explained is False else 1.0
     graph = replace(graph, objects=tuple(objects), relations=(), derivation=None)
     return Parse(graph, tuple(share * each for each in confidences), min(fit_db, 99.0), explained)

@@ -40,7 +40,8 @@ def moved(graph: ParseGraph, step: Step) -> ParseGraph:
     camera, objects, lights = old, list(graph.objects), graph.lights
     if orbited := step[:LAMPS].any():
         azimuth, elevation, zoom = orbit_of(old) + step[:LAMPS]
-        elevation = min(elevation, math.pi / 2 - 1e-4)
+        lowest = math.asin(min(max(1e-3 - old.target[2] / math.exp(zoom), -1), 1))  # Just above the ground.
+        elevation = min(max(elevation, lowest), math.pi / 2 - 1e-4)
         outward = math.cos(azimuth) * math.cos(elevation), math.sin(azimuth) * math.cos(elevation), math.sin(elevation)
         camera = replace(old, position=tuple((old.target + math.exp(zoom) * np.array(outward)).tolist()))
     if step[:start].any():

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-import torch
+import numpy as np
 from msgspec.structs import replace
 
-from sceneforge import nets
 from sceneforge.errors import SceneforgeError
 from sceneforge.grammar import Grammar, load_grammar, parse_grammar, rederive
 from sceneforge.jobs import fingerprint
-from sceneforge.nets.devices import torch_threads
-from sceneforge.nets.weights import weights_file
+from sceneforge.nets.weight_files import read_tensors, weights_file
+from sceneforge.parsing.design import KIND, ParserConfig, Reader, Reading
 from sceneforge.parsing.detections import Detection, locate
 from sceneforge.parsing.fitting import Parse, fit_scene, score_scene
 from sceneforge.parsing.frames import Image, checked, resized, working_size
-from sceneforge.parsing.network import KIND, Description, ParserConfig, ParserNet
+from sceneforge.parsing.slim import SlimReader
 from sceneforge.parsing.world import World
 from sceneforge.scene.footprints import supports
 from sceneforge.scene.vocabulary import ATTRIBUTES
@@ -33,63 +32,60 @@ class Parser:
     def __init__(
         self, weights: Path | str | None = None, device: str | None = None, grammar: Grammar | Path | str | None = None
     ) -> None:
-        self.network = nets.fold_batch_norms(nets.load_weights(KIND, ParserConfig, ParserNet, weights, device))
-        self.device, self.world, config = nets.choose_device(device), self.network.world, self.network.config
+        config, self.network, self.on_cpu = _load_network(weights, device)
+        self.world = config.trained_world
+        self._camera = self.world.camera  # The network sees images at its width.
         if grammar is None:
             self.grammar = parse_grammar(config.grammar) if config.grammar else load_grammar("clevr")
         else:
             self.grammar = load_grammar(grammar)
             self.world = World(self.grammar.vocabulary, self.grammar.look, self.grammar.camera)
-        self._columns = []  # Of each attribute's logits, those of the words in use.
+        self._columns: dict[str, list[int]] = {}  # For each attribute, the logits of the words in use.
+        first = 0
         for name, known in zip(ATTRIBUTES, config.words, strict=True):
             if new := [word for word in self.world.vocabulary.words(name) if word not in known]:
                 raise SceneforgeError(
                     f"{self.grammar.name}: the parser's weights do not know the {name} {new[0]!r}; "
-                    "make some that do with `sceneforge train parser`, and pass them as --weights"
+                    "make some that do with `sceneforge train parser GRAMMAR -o RUN --start shipped "
+                    "--set schedule.steps=600`, and pass --weights RUN"
                 )
-            self._columns.append([known.index(word) for word in self.world.vocabulary.words(name)])
+            self._columns[name] = [first + known.index(word) for word in self.world.vocabulary.words(name)]
+            first += len(known)
+
+    @property
+    def uses_torch(self) -> bool:
+        return not isinstance(self.network, SlimReader)
 
     def parse(self, image: Image, *, fast: bool = False, threads: int | None = None) -> Parse:
         """The scene of an (H, W, 3) uint8 image. `fast` skips render and compare."""
         return self.explain(image, self.detect([image], threads)[0], fast=fast, threads=threads)
 
-    @torch.inference_mode()
     def detect(self, images: Sequence[Image], threads: int | None = None) -> list[list[Detection]]:
         """Each image's detections, best first, doubtful ones included."""
         if not images:
             return []
-        camera = self.network.world.camera
-        scaled = [resized(image, working_size(camera, image.shape[1::-1])) for image in map(checked, images)]
-        slim = self.network.config.architecture.encoder == "slim"  # Too quick for threads, which stall a busy machine.
-        with torch_threads(1 if slim else threads):
-            boxes, scores, said = self.network([torch.tensor(image, device=self.device) for image in scaled])
-            return self._detections(boxes, scores, said, scaled[0].shape[1])
+        scaled = [resized(image, working_size(self._camera, image.shape[1::-1])) for image in map(checked, images)]
+        return [self._detections(reading, scaled[0].shape[1]) for reading in self.network.read(scaled, threads)]
 
-    def _detections(
-        self, boxes: list[torch.Tensor], scores: list[torch.Tensor], said: Description, width: int
-    ) -> list[list[Detection]]:
-        words = [self.world.vocabulary.words(name) for name in ATTRIBUTES]
-        chances = zip(
-            *(logits[:, used].softmax(1).tolist() for logits, used in zip(said.logits, self._columns, strict=True)),
-            strict=True,
-        )
-        angles = torch.atan2(said.turns[..., 1], said.turns[..., 0]).tolist()
-        columns = (torch.cat(boxes) / width, torch.cat(scores), said.centres / width, said.radii / width, said.lifts)
-        found = (
+    def _detections(self, reading: Reading, width: int) -> list[Detection]:
+        said, chances = reading.said, {}
+        for name, columns in self._columns.items():
+            odds = np.exp(said.logits[:, columns] - said.logits[:, columns].max(axis=1, keepdims=True))
+            words = self.world.vocabulary.words(name)
+            chances[name] = [dict(zip(words, row, strict=True)) for row in (odds / odds.sum(1, keepdims=True)).tolist()]
+        angles = np.arctan2(said.turns[:, 1::2], said.turns[:, ::2]).tolist()
+        return [
             Detection(
-                tuple(box),
-                score,
-                {name: dict(zip(*pair, strict=True)) for name, *pair in zip(ATTRIBUTES, words, chance, strict=True)},
-                tuple(centre),
-                radius,
-                lift,
-                {2: angle[0] / 2, 4: angle[1] / 4},
+                box=tuple((reading.boxes[k] / width).tolist()),
+                score=float(reading.scores[k]),
+                chances={name: rows[k] for name, rows in chances.items()},
+                centre=tuple((said.centres[k] / width).tolist()),
+                radius=float(said.radii[k] / width),
+                lift=float(said.lifts[k]),
+                turns={2: twice / 2, 4: four_times / 4},
             )
-            for box, score, centre, radius, lift, chance, angle in zip(
-                *(column.tolist() for column in columns), chances, angles, strict=True
-            )
-        )
-        return [[next(found) for _ in each] for each in scores]
+            for k, (twice, four_times) in enumerate(angles)
+        ]
 
     def explain(
         self, image: Image, detections: Sequence[Detection], *, fast: bool = False, threads: int | None = None
@@ -103,6 +99,26 @@ class Parser:
             result = fit_scene(image, graph, detections=detections, nominal=nominal, threads=threads)
         result = _numbered(result)
         return replace(result, graph=rederive(self.grammar, result.graph, _FAST_ERROR if fast else _FITTED_ERROR))
+
+
+def _load_network(weights: Path | str | None, device: str | None) -> tuple[ParserConfig, Reader, bool]:
+    """The configuration, the network, and whether it runs on the CPU, as a slim one does unless a GPU is named."""
+    file = weights_file(KIND, weights)
+    tensors, config = read_tensors(file, KIND, ParserConfig, "numpy")
+    shape = config.architecture
+    if (shape.detector, shape.encoder, (device or "cpu").lower()) == ("torchvision", "slim", "cpu"):
+        try:
+            return config, SlimReader(config, {k: v.astype(np.float32) for k, v in tensors.items()}), True
+        except (KeyError, ValueError):
+            raise SceneforgeError(
+                f"{file}: its tensors do not fit the network that its configuration describes"
+            ) from None
+
+    from sceneforge import nets
+    from sceneforge.parsing.network import ParserNet
+
+    network = nets.fold_batch_norms(nets.load_weights(KIND, ParserConfig, ParserNet, file, device))
+    return config, network, nets.choose_device(device).type == "cpu"
 
 
 def _numbered(result: Parse) -> Parse:

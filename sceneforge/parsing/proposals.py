@@ -44,11 +44,11 @@ def likely_colors(pixels: Floats, vocabulary: Vocabulary) -> list[str]:
 
 def collides(item: SceneObject, graph: ParseGraph) -> bool:
     """Whether the object is deep inside another one of the scene."""
-    body = body_of(item, graph.vocabulary)
+    body, reach = body_of(item, graph.vocabulary), math.hypot(*item.half_extents)
     return any(
         penetration(body, body_of(other, graph.vocabulary)) > 0.6 * min(*item.half_extents[:2], *other.half_extents[:2])
         for other in graph.objects
-        if other.id != item.id
+        if other.id != item.id and math.dist(item.position, other.position) < reach + math.hypot(*other.half_extents)
     )
 
 

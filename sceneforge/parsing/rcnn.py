@@ -12,12 +12,7 @@ from torchvision.models.detection.rpn import AnchorGenerator, RPNHead
 from torchvision.ops import MultiScaleRoIAlign
 
 from sceneforge import nets
-
-STRIDE = 8
-MOST_BOXES = 100
-LEAST_SCORE = 0.03
-SAME_BOX_IOU = 0.7  # Lenient, because boxes are amodal. Closer look-alikes are merged once their attributes are known.
-ANCHOR_SIDES_PX = (28, 44, 70, 110)
+from sceneforge.parsing import design
 
 Sizes = list[tuple[int, int]]
 """The height and width of each image of a batch, before padding."""
@@ -26,7 +21,7 @@ Sizes = list[tuple[int, int]]
 class Detector(nn.Module, ABC):
     """Finds objects of any kind. Images are (N, 3, H, W) in -1..1, padded to multiples of 32; boxes are xyxy.
 
-    Both methods also return a map of `channels` features at `STRIDE`, from which the boxes are then described.
+    Both methods also return a map of `channels` features at `design.STRIDE`, from which the boxes are then described.
     """
 
     channels: int
@@ -89,27 +84,28 @@ class TorchvisionDetector(Detector):
         self.channels, hidden = width, 4 * width
         self.rcnn = FasterRCNN(
             Backbone(encoder, width, pretrained),
-            rpn_anchor_generator=AnchorGenerator((ANCHOR_SIDES_PX,), ((1.0,),)),
-            rpn_head=RPNHead(width, len(ANCHOR_SIDES_PX), conv_depth=0),
+            rpn_anchor_generator=AnchorGenerator((design.ANCHOR_SIDES_PX,), ((1.0,),)),
+            rpn_head=RPNHead(width, len(design.ANCHOR_SIDES_PX), conv_depth=0),
             rpn_pre_nms_top_n_train=400,
             rpn_post_nms_top_n_train=64,
-            rpn_pre_nms_top_n_test=1000,
-            rpn_post_nms_top_n_test=2 * MOST_BOXES,
+            rpn_pre_nms_top_n_test=design.MOST_ANCHORS,
+            rpn_post_nms_top_n_test=design.MOST_PROPOSALS,
             rpn_fg_iou_thresh=0.55,
             rpn_bg_iou_thresh=0.4,
             rpn_batch_size_per_image=512,
             rpn_positive_fraction=0.25,
-            rpn_score_thresh=0.01,
-            box_roi_pool=MultiScaleRoIAlign(["0"], 5, 1),
-            box_head=TwoMLPHead(width * 5**2, hidden),
+            rpn_score_thresh=design.LEAST_PROPOSAL_SCORE,
+            rpn_nms_thresh=design.SAME_BOX_IOU,
+            box_roi_pool=MultiScaleRoIAlign(["0"], design.POOLED_SIDE, 1),
+            box_head=TwoMLPHead(width * design.POOLED_SIDE**2, hidden),
             box_predictor=FastRCNNPredictor(hidden, 2),
             box_batch_size_per_image=64,
             box_positive_fraction=0.6,
             box_fg_iou_thresh=0.6,
             box_bg_iou_thresh=0.6,
-            box_score_thresh=LEAST_SCORE,
-            box_nms_thresh=SAME_BOX_IOU,
-            box_detections_per_img=MOST_BOXES,
+            box_score_thresh=design.LEAST_SCORE,
+            box_nms_thresh=design.SAME_BOX_IOU,
+            box_detections_per_img=design.MOST_BOXES,
         )
 
     def _run(

@@ -6,12 +6,13 @@ from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import ArrayLike
 
 from sceneforge.parsing.descent import polish
 from sceneforge.parsing.detections import Detection, is_supported, placed
 from sceneforge.parsing.frames import resized
 from sceneforge.parsing.proposals import WRONG, Region, blobs, collides, guesses, likely_colors, turned
-from sceneforge.parsing.views import SKETCH, STUDY, View, crop, misfits
+from sceneforge.parsing.views import SKETCH, STUDY, View, Vignette, crop, misfits
 from sceneforge.parsing.world import yaw_folds
 from sceneforge.scene.graph import ParseGraph, SceneObject
 from sceneforge.scene.solids import Floats
@@ -26,7 +27,8 @@ _DOUBTFUL = 0.002  # A rival word that the detector finds this likely is tried.
 _MISFIT = 0.75  # The mean surprise at which an object is suspect, in an image whose other objects fit well.
 _HIDDEN_MISFIT = 0.45  # The same for a half-hidden object, which a wrong shape fits more easily.
 _MOST_FITS = 5
-_MOST_TRIALS = 700  # In renders of one object's window.
+_MOST_TRIALS = 700  # In renders of one object's window; a crowd gets as many for each `_CROWD` objects.
+_NEIGHBOURS, _CROWD = 10, 24  # In a larger scene than the second, a trial renders only so many objects.
 
 Option = SceneObject | None
 
@@ -36,6 +38,7 @@ class Search:
 
     def __init__(self, fine: View, coarse: View, detections: Sequence[Detection]) -> None:
         self.fine, self.coarse, self.detections = fine, coarse, detections
+        self._whole = fine, coarse
         self.scale = (480 / fine.size[0]) ** 2
         self.margins: dict[int, float] = {}  # By how much each object beat its best rival.
         self._settled: dict[int, float] = {}  # The misfit at which an object was last examined.
@@ -47,20 +50,37 @@ class Search:
         """One pass over the doubtful objects and the unexplained patches of a scene whose `render` is at hand."""
         self._adopt(graph, render)
         self._next_id = max([self._next_id, *(item.id + 1 for item in graph.objects)])
+        most = _MOST_TRIALS * max(len(graph.objects) / _CROWD, 1)
         usual = float(np.quantile(list(self.misfits.values()), 0.3)) if len(self.misfits) > 2 else 0.0
         for identity in sorted(self.misfits, key=lambda identity: -self.misfits[identity]):
             misfit = self.misfits[identity]
-            if abs(misfit - self._settled.get(identity, math.inf)) > 0.15 and self._trials < _MOST_TRIALS:
+            if abs(misfit - self._settled.get(identity, math.inf)) > 0.15 and self._trials < most:
                 limit = _HIDDEN_MISFIT if identity in self._hidden else _MISFIT
                 self._examine(identity, misfit > max(limit, 1.6 * usual))
                 self._settled[identity] = misfit
-        for blob in blobs(self.surprise):
-            if self._trials < _MOST_TRIALS and self._barren[blob].mean() < 0.7 and self.surprise[blob].mean() > WRONG:
-                self._barren |= blob & (not self._add(blob))
+        while self._trials < most and (blob := next(self._open_blobs(), None)) is not None:
+            self._barren |= blob & (not self._add(blob))
         return self.graph
 
+    def _open_blobs(self) -> Iterator[Region]:
+        """The wrong patches in which no search has failed yet."""
+        return (
+            blob
+            for blob in blobs(self.surprise)
+            if self._barren[blob].mean() < 0.7 and self.surprise[blob].mean() > WRONG
+        )
+
+    def _focus(self, pixel: ArrayLike) -> None:
+        """In a crowd, let the trials that follow render only the objects nearest to a pixel of the fine view."""
+        self.fine, self.coarse = self._whole
+        if len(objects := self.graph.objects) > _CROWD:
+            places = self.fine.framed(self.graph).camera.project([item.position for item in objects])[:, :2]
+            far = {objects[index].id for index in np.argsort(np.hypot(*np.subtract(places, pixel).T))[_NEIGHBOURS:]}
+            self.fine, self.coarse = (Vignette(view, self.graph, self._render, far) for view in self._whole)
+            self._rough = self.surprise
+
     def _adopt(self, graph: ParseGraph, render: Floats) -> None:
-        self.graph, self.surprise, self._rough = graph, self.fine.surprise(render), None
+        self.graph, self._render, self.surprise, self._rough = graph, render, self.fine.surprise(render), None
         labels, ids = self.fine.labels(graph), [item.id for item in graph.objects]
         self._owners, self._hidden = labels.mask, set(compress(ids, labels.visible_fractions < 0.7))
         self.misfits = dict(zip(ids, misfits(self._owners, self.surprise, len(ids)), strict=True))
@@ -69,6 +89,7 @@ class Search:
         """Try the detector's other readings of an object and, if it fits badly, every likely one."""
         index, item = next((i, item) for i, item in enumerate(self.graph.objects) if item.id == identity)
         detection = self.detections[identity] if identity < len(self.detections) else None
+        self._focus(self.fine.framed(self.graph).camera.project(item.position)[:2])
         options: list[Option] = []
         if suspect or not detection or detection.score < 0.98:
             options.append(None)
@@ -94,6 +115,7 @@ class Search:
     def _add(self, blob: Region) -> bool:
         """Try the unused detections that cover the blob, and guesses from the blob itself."""
         rows, columns = np.nonzero(blob)
+        self._focus((columns.mean(), rows.mean()))
         x, y = columns.mean() / blob.shape[1], rows.mean() / blob.shape[1]
         used = {item.id for item in self.graph.objects}
         options = [

@@ -1,6 +1,7 @@
 """Training a parser for a grammar or a data set."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,8 +16,9 @@ from sceneforge.formats import LabelledImage, read_labelled_images
 from sceneforge.formats.labelled import is_data_set
 from sceneforge.grammar import Grammar, Sampler, bundled_grammars, load_grammar
 from sceneforge.jobs import fingerprint
+from sceneforge.parsing.design import KIND, Architecture, ParserConfig
 from sceneforge.parsing.examples import Examples
-from sceneforge.parsing.network import KIND, Architecture, ParserConfig, ParserNet
+from sceneforge.parsing.network import MEASURES, ParserNet
 from sceneforge.parsing.world import World
 from sceneforge.scene.graph import ParseGraph
 from sceneforge.scene.vocabulary import ATTRIBUTES
@@ -76,7 +78,7 @@ def train_parser(
     """Train a parser in the folder `output`, or resume the run there.
 
     `source` is a grammar, whose scenes are traced as they are needed, or a data set: one of ours, or the official
-    CLEVR download. `start` names weights to go on from, or is `shipped`; layers of another shape start afresh.
+    CLEVR download. `start` names weights to go on from, or is `shipped`; only new words start afresh.
     """
     recipe = nets.resolve_preset(PRESETS, preset, overrides)
     schedule, text = recipe.schedule, None
@@ -120,7 +122,19 @@ def _copy_weights(path: Path | str | None, network: ParserNet) -> None:
         != network.config.architecture
     ):
         raise SceneforgeError(f"{path or 'the shipped weights'}: made for another encoder or width than this preset's")
-    fitting = {
-        name: value for name, value in earlier.state_dict().items() if name in own and value.shape == own[name].shape
-    }
+    given = earlier.state_dict()
+    fitting = {name: value for name, value in given.items() if name in own and value.shape == own[name].shape}
+    old, new = _rows_of_words(earlier.config), _rows_of_words(network.config)
+    for layer, words in new.items():
+        for name in (f"{layer}.weight", f"{layer}.bias"):
+            fitting[name] = own[name].clone()
+            if given[name].shape[1:] == own[name].shape[1:]:
+                kept = [word for word in words if word in old[layer]]
+                fitting[name][[*map(words.index, kept)]] = given[name][[*map(old[layer].index, kept)]]
     network.load_state_dict(fitting, strict=False)
+
+
+def _rows_of_words(config: ParserConfig) -> dict[str, list[object]]:
+    """What each row means in the two layers that depend on the vocabulary."""
+    sizes, *others = ([(name, word) for word in words] for name, words in zip(ATTRIBUTES, config.words, strict=True))
+    return {"head.locator.2": [*sizes, *range(MEASURES)], "head.attributes": [*chain(*others)]}

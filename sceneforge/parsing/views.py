@@ -1,5 +1,6 @@
 """The image at one resolution, and a scene's render beside it."""
 
+from collections.abc import Collection
 from typing import Any
 
 import cv2
@@ -68,12 +69,30 @@ class View:
         return (left, top, right - left, bottom - top) if right > left and bottom > top else None
 
 
+class Vignette(View):
+    """A view for changing one place of a crowd. The objects `left_out` stay as in `render`, the image of `graph`."""
+
+    def __init__(self, view: View, graph: ParseGraph, render: Floats, left_out: Collection[int]) -> None:
+        vars(self).update(vars(view))
+        self._graph, self._render, self._left_out = graph, render, left_out
+        self._rest: dict[Quality | str, Floats] = {}  # What the others add to the image.
+
+    def render(
+        self, graph: ParseGraph, quality: Quality | str, window: Window | None = None, threads: int | None = 1
+    ) -> Floats:
+        if quality not in self._rest:
+            self._rest[quality] = resized(self._render, self.size) - super().render(self._thinned(self._graph), quality)
+        return self._rest[quality][crop(window)] + super().render(self._thinned(graph), quality, window, threads)
+
+    def _thinned(self, graph: ParseGraph) -> ParseGraph:
+        return replace(graph, objects=tuple(item for item in graph.objects if item.id not in self._left_out))
+
+
 def misfits(owners: NDArray[Any], surprise: Floats, count: int) -> list[float]:
     """The mean surprise on and just round each of the `count` objects of a mask; large for one that is out of sight."""
     owners = np.where(owners, owners, cv2.dilate(owners, np.ones((3, 3), np.uint8))).ravel()
-    return ((np.bincount(owners, surprise.ravel(), count + 1) + 30) / (np.bincount(owners, None, count + 1) + 10))[
-        1:
-    ].tolist()
+    totals, areas = np.bincount(owners, surprise.ravel(), count + 1), np.bincount(owners, None, count + 1)
+    return ((totals[1:] + 30) / (areas[1:] + 10)).tolist()
 
 
 def crop(window: Window | None) -> tuple[slice, ...]:

@@ -29,7 +29,7 @@ def test_bad_files_are_reported_and_lose_nothing(data, cli):
     assert "4 scenes" in out and "1 of them not explained" in out
     *scenes, noise = read_scenes(data / "out.json").scenes
     assert [(s.image_filename, s.objects[0].label) for s in scenes] == [(f"{k} é.png", x) for k, x in enumerate(LABELS)]
-    assert all(s.extras["explained"] and s.objects[0].extras["confidence"] > 0.5 for s in scenes)
+    assert all(s.extras["explained"] is None and s.objects[0].extras["confidence"] > 0.5 for s in scenes)
     assert noise.extras["explained"] is False and noise.camera.size == (1500, 90)
     assert (
         cli("show", data / "out.json", "--images", data / "images", "--overlay", "labels", "-o", data / "o.png")[0] == 0

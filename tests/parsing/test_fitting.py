@@ -13,6 +13,7 @@ from sceneforge.errors import SceneforgeError
 from sceneforge.parsing import fit_scene
 from sceneforge.parsing.moves import LAMPS, moved, no_step, objects_start, orbit_of
 from sceneforge.parsing.sums import mean_square, products
+from sceneforge.parsing.views import STUDY, View, Vignette
 from sceneforge.scene.defaults import compose, default_camera
 from sceneforge.tracer import trace
 
@@ -86,3 +87,13 @@ def test_sums_agree_with_numpy(rows, columns, pixels):
     a, b = (np.random.default_rng(n).normal(size=(n, pixels, 3)).astype(np.float32) for n in (rows, columns))
     assert np.allclose(products(a, b), np.einsum("ipc,jpc->ij", a, b), rtol=1e-4, atol=1e-3)
     assert np.allclose(mean_square(b), np.square(b).mean(axis=2))
+
+
+def test_a_vignette_shows_a_change_in_a_crowd_without_rendering_all_of_it():
+    crowd = compose(("small blue rubber cube", (k % 5 * 1.2 - 2.4, k // 5 * 1.2 - 2.4)) for k in range(25))
+    changed = replace(crowd, objects=(replace(crowd.objects[0], color="red"), *crowd.objects[1:]))
+    view = View(trace(changed), 240)
+    before, after = (view.render(graph, "default") for graph in (crowd, changed))
+    vignette = Vignette(view, crowd, before, set(range(25)) - {0, 1, 5, 6})
+    assert np.allclose(vignette.render(crowd, STUDY), before, atol=1e-3)
+    assert np.square(vignette.render(changed, STUDY) - after).sum() < 0.02 * np.square(before - after).sum()

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -35,8 +37,17 @@ def test_a_stacked_and_half_hidden_scene_comes_back(scene, image):
 @pytest.mark.parametrize("size", [(480, 320), (320, 240), (961, 640)])
 def test_fast_reads_any_size(scene, size):
     result = parse_image(trace(replace(scene, camera=scene.camera.resized(size))), fast=True)
-    assert worst_error(result.graph, scene) < 0.4 and result.explained and result.graph.camera.size == size
+    assert worst_error(result.graph, scene) < 0.4 and result.explained is None and result.graph.camera.size == size
     assert [(item.id, item.color) for item in result.graph.objects] == IDS
+
+
+def test_a_cropped_image_is_never_called_explained(image):
+    assert not parse_image(image[32:-32, 96:], fast=True).explained
+
+
+def test_the_shipped_parser_needs_no_torch():
+    code = "import sys, sceneforge as sf; sf.compress_image(sf.trace(sf.compose([]))); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_nothing_is_found_in_an_empty_scene(scene):
@@ -49,7 +60,7 @@ def test_nothing_is_found_in_an_empty_scene(scene):
 def test_blotches_are_not_explained(size, fast):
     blotches = cv2.resize(np.random.default_rng(1).integers(0, 256, (8, 12, 3), np.uint8), size)
     result = parse_image(blotches, fast=fast, threads=1)
-    assert not result.explained and max(result.confidences, default=0) <= 0.25
+    assert result.explained is False and max(result.confidences, default=0) <= 0.25
 
 
 def test_another_grammar_gives_its_sizes_and_its_derivation():

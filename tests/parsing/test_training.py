@@ -3,7 +3,6 @@ import json
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -12,9 +11,10 @@ from sceneforge.errors import SceneforgeError
 from sceneforge.formats import write_image, write_scenes
 from sceneforge.grammar import parse_grammar
 from sceneforge.parsing import Parser, train_parser
+from sceneforge.parsing.design import ParserConfig
 from sceneforge.parsing.detections import Detection, locate
 from sceneforge.parsing.examples import free_scene, targets_of
-from sceneforge.parsing.network import ParserConfig, ParserNet
+from sceneforge.parsing.network import ParserNet
 from sceneforge.parsing.training import PRESETS
 from sceneforge.parsing.world import World
 from sceneforge.scene.footprints import supports
@@ -54,7 +54,8 @@ def test_exact_targets_locate_the_scene_exactly(scene):
 def test_weights_carry_their_grammar(tmp_path, image):
     grammar = parse_grammar("extends: clevr\nvocabulary: {colors: {pink: [255, 100, 150], teal: [0, 90, 90]}}")
     result = train_parser(grammar, tmp_path, overrides=SHORT, start="shipped")
-    assert result.finished and result.losses["parser/size"][0] < 0.1 < result.losses["parser/color"][0]
+    assert result.finished and result.losses["parser/color"][0] > 0.1
+    assert all(result.losses[f"parser/{name}"][0] < 0.1 for name in ("size", "material", "shape"))
     parser = Parser(tmp_path)
     assert parser.grammar == grammar
     assert {item.color for item in parser.parse(image, fast=True).graph.objects} <= set(grammar.vocabulary.colors)
@@ -77,9 +78,8 @@ def test_the_paper_preset_is_a_resnet_50_with_a_64_unit_locator():
     network = ParserNet(ParserConfig(PRESETS["paper"].model, words)).eval()
     assert 23e6 < sum(weight.numel() for weight in network.detector.rcnn.backbone.encoder.parameters()) < 24e6
     assert network.head.locator[0].out_features == 64
-    with torch.inference_mode():
-        boxes, _, said = network([torch.zeros(40, 70, 3, dtype=torch.uint8)])
-    assert said.centres.shape == (len(boxes[0]), 2)
+    (reading,) = network.read([np.zeros((40, 70, 3), np.uint8)])
+    assert reading.said.centres.shape == (len(reading.boxes), 2)
 
 
 @pytest.mark.skipif(not HAS_DETECTRON2, reason="detectron2 is not installed")
