@@ -18,14 +18,15 @@ from sceneforge.scene.graph import ParseGraph, SceneObject
 from sceneforge.tracer.render import Window
 
 _WIDTH_PX = 480  # A wider image is shrunk, but its smallest objects keep an ample half extent.
-_AMPLE_HALF_PX, _LEAST_HALF_PX = 15, 6.5
+_AMPLE_HALF_PX, _THUMBNAIL_HALF_PX, _LEAST_HALF_PX = 15, 6.5, 3.0
 # A pixel is wrong beyond so many levels. Metal mirrors more than the tracer models, and throws light round itself.
 _WRONG, _WRONG_ON_METAL, _BRIGHTER_NEAR_METAL, _GLARING = 10, 24, 64, 40
 _METAL_REACH = 1 / 16  # In image widths.
 _PATCH_SIDE, _PATCH_SHARE = 0.67, 0.7  # The side is in half extents of the vocabulary's smallest size.
 _SPECK_SIDE, _SPECK_PIXELS = 11, 10
 _CLIP, _MISFIT, _SUSPECT = 16, 4.5, 1.0  # In levels: of one pixel, and of the mean over an object.
-_MOST_SUSPECTS, _RIVAL_MARGIN, _LEAST_PIXELS = 3, 0.95, 3
+_MOST_SUSPECTS, _LEAST_PIXELS = 3, 3
+_RIVAL_MARGIN, _THUMBNAIL_RIVAL_MARGIN = 0.95, 1.02  # A rival wins below this share of an object's own error.
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -37,17 +38,23 @@ def shortfall(image: Image, render: Image, graph: ParseGraph, min_psnr: float) -
     if shortest < _LEAST_HALF_PX:
         return "the image is too small to be sure that no object is missed"
     view = View(image, max(_WIDTH_PX, round(width * _AMPLE_HALF_PX / thinnest)))
-    image, render = resized(image, view.size), resized(render, view.size)
+    thumbnail = shortest < _THUMBNAIL_HALF_PX
+    if thumbnail:  # Its edges may be off by only half a pixel, and each object must beat its rivals.
+        image, render = (np.asarray(cv2.resize(each, None, fx=2, fy=2), np.uint8) for each in (image, render))
+    compared = View(image, image.shape[1]) if thumbnail else view
+    image, render = resized(image, compared.size), resized(render, compared.size)
     brighter, darker = _excess(image, render), _excess(render, image)
-    labels = view.labels(graph)
-    if place := _unexplained(brighter, darker, labels.mask, view.framed(graph)):
-        column, row = (round(part * width / view.size[0]) for part in place)
+    labels = compared.labels(graph)
+    if place := _unexplained(brighter, darker, labels.mask, compared.framed(graph)):
+        column, row = (round(part * width / compared.size[0]) for part in place)
         return f"the nearest scene does not explain what is at column {column}, row {row}"
     errors = np.minimum(np.maximum(brighter, darker), _CLIP)
     misfits = np.bincount(labels.mask.ravel(), errors.ravel(), len(graph.objects) + 1)[1:] / labels.areas.clip(1)
     misfits[labels.areas < _LEAST_PIXELS] = math.inf  # Nothing shows that it is there.
-    for index in np.argsort(-misfits)[:_MOST_SUSPECTS]:
-        if misfits[index] > _MISFIT or (misfits[index] > _SUSPECT and _is_beaten(view, graph, index)):
+    margin = _THUMBNAIL_RIVAL_MARGIN if thumbnail else _RIVAL_MARGIN
+    for rank, index in enumerate(np.argsort(-misfits)):
+        suspect = thumbnail or (rank < _MOST_SUSPECTS and misfits[index] > _SUSPECT)
+        if misfits[index] > _MISFIT or (suspect and _is_beaten(view, graph, index, margin)):
             return f"the nearest scene's {graph.objects[index].label} does not match the image"
     return None
 
@@ -90,7 +97,7 @@ def _unexplained(
     return None
 
 
-def _is_beaten(view: View, graph: ParseGraph, index: int) -> bool:
+def _is_beaten(view: View, graph: ParseGraph, index: int, margin: float) -> bool:
     """Whether another shape, material or colour in the object's place fits the image better."""
     item = graph.objects[index]
     if not (window := view.window(graph, [item], 1.7)):
@@ -101,7 +108,7 @@ def _is_beaten(view: View, graph: ParseGraph, index: int) -> bool:
         return float(np.minimum(abs(view.render(scene, STUDY, window) - view.target[crop(window)]), _CLIP).sum())
 
     own = cost(item)
-    return any(cost(rival) < _RIVAL_MARGIN * own for rival in _rivals(item, graph))
+    return any(cost(rival) < margin * own for rival in _rivals(item, graph))
 
 
 def _rivals(item: SceneObject, graph: ParseGraph) -> Iterator[SceneObject]:

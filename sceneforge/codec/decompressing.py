@@ -13,7 +13,7 @@ from sceneforge.codec.archive import Archive, Item, open_archive, require_drawab
 from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.files import PARTIAL_PREFIX, StrPath, refuse_existing, write_parts
 from sceneforge.formats.images import IMAGE_SUFFIXES, write_image
-from sceneforge.formats.scene_reader import SCENE_SUFFIXES
+from sceneforge.formats.scene_reader import SCENE_SUFFIXES, require_scene_name
 from sceneforge.formats.scene_writer import SHARED_KEYS, write_scenes
 from sceneforge.jobs import Compute, Job, fingerprint, folder_job
 from sceneforge.tracer import ground_truth
@@ -66,9 +66,10 @@ def decompress(
             raise SceneforgeError(f"{output}: is the input itself; choose another name")
         refuse_existing(output, overwrite)
         if suffix in SCENE_SUFFIXES:
-            if verbatim and len(archive.files) == 1:
+            if verbatim and [_is_json(name) for name in archive.files] == [_is_json(output.name)]:
                 write_parts(output, archive.files.values())
                 return Decompressed(output, len(archive), "scene")
+            require_scene_name(output, "decompress")
             return _write_scene_file(archive, chosen, output, size, source.stem)
         if len(chosen) != 1:
             raise SceneforgeError(f"{source}: holds {len(chosen)}; pick one with --name or --index, or give a folder")
@@ -88,6 +89,11 @@ def decompress(
         for file, text in archive.files.items():
             write_parts(output / file, [text])
     return Decompressed(output, len(archive.files), "scene file")
+
+
+def _is_json(name: str) -> bool:
+    """As opposed to JSON Lines."""
+    return name.lower().endswith(".json")
 
 
 def _chosen(archive: Archive, name: str | None, index: int | None) -> range:

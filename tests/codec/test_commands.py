@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sceneforge.codec import compress, compress_graph, compressing, decompress, decompressing, open_archive
 from sceneforge.errors import SceneforgeError
-from sceneforge.formats import read_image, read_scenes, write_image, write_scenes
+from sceneforge.formats import encode_scene, read_image, read_scenes, write_image, write_scenes
 from sceneforge.grammar import Sampler, load_grammar
 from sceneforge.metrics import psnr
 from sceneforge.scene.relations import relationships
@@ -151,6 +151,17 @@ def test_a_scene_file_comes_back_byte_for_byte(scene_file, tmp_path, encoding):
     assert [open_archive(stored).graph(index) for index in range(12)] == list(read_scenes(scene_file))
     decompress(stored, tmp_path / "one.json", index=5, size=(64, 48))
     assert [graph.objects for graph in read_scenes(tmp_path / "one.json")] == [read_scenes(scene_file)[5].objects]
+
+
+def test_json_lines_are_written_only_where_they_were_stored(scene, tmp_path):
+    (tmp_path / "lines.jsonl").write_bytes(text := 2 * (encode_scene(scene) + b"\n"))
+    write_scenes(tmp_path / "whole.json", [scene])
+    lines, whole = (compress(tmp_path / name, tmp_path / f"{name}.sfg") for name in ("lines.jsonl", "whole.json"))
+    assert decompress(lines, tmp_path / "a.jsonl").path.read_bytes() == text
+    assert len(json.loads(decompress(lines, tmp_path / "a.json").path.read_bytes())["scenes"]) == 2
+    with pytest.raises(SceneforgeError, match="not JSON Lines"):
+        decompress(whole, tmp_path / "b.jsonl")
+    assert not (tmp_path / "b.jsonl").exists()
 
 
 def test_a_folder_of_scene_files_comes_back(scene_file, tmp_path):

@@ -23,16 +23,18 @@ def test_the_encoder_reports_what_the_decoder_gets(scene, image):
     assert sorted(item.label for item in stored.graph.objects) == sorted(item.label for item in scene.objects)
 
 
+@pytest.mark.parametrize("size", [(480, 320), (120, 80)])
 @pytest.mark.parametrize("index", [1, 2])
 @pytest.mark.parametrize("change", ["dropped", "color", "material", "shape"])
-def test_one_wrong_small_object_is_noticed_where_psnr_is_not(scene, image, index, change):
+def test_one_wrong_small_object_is_noticed_where_psnr_is_not(scene, size, index, change):
+    image = trace(scene := sized(scene, size))
     item, objects = scene.objects[index], list(scene.objects)
     words = {"color": "purple", "material": {"metal": "rubber", "rubber": "metal"}[item.material], "shape": "cylinder"}
     objects[index : index + 1] = [replace(item, **{change: words[change]})] if change in words else []
     wrong = replace(scene, objects=tuple(objects))
     stored = compress_image(image, graph=wrong, min_psnr=28)
     assert psnr(trace(wrong), image) > 30 and stored.graph is None and "AVIF" in stored.fallback
-    assert psnr(decompress_image(stored.data), image) == stored.psnr_db > 40
+    assert psnr(decompress_image(stored.data), image) == stored.psnr_db > 35
 
 
 @pytest.mark.parametrize("place", [(0.5, -2.5), (30, -30)])
@@ -53,8 +55,10 @@ def test_other_sizes_come_back_at_their_own(scene, size):
     assert stored.graph.camera.size == size and stored.psnr_db > 48
 
 
-def test_a_thumbnail_could_hide_an_object_so_it_is_stored_as_a_picture(scene):
-    assert "too small" in compress_image(trace(sized(scene, (120, 80))), graph=scene).fallback
+def test_a_thumbnail_is_stored_as_its_scene_unless_an_object_could_hide_in_it(scene):
+    stored = compress_image(trace(sized(scene, (96, 64))), threads=1)
+    assert len(stored.data) < 40 and len(stored.graph.objects) == len(scene.objects)
+    assert "too small" in compress_image(trace(sized(scene, (64, 64))), graph=scene).fallback
 
 
 def test_a_custom_vocabulary_is_stored_and_its_thinnest_object_is_missed_if_absent():
