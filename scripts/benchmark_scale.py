@@ -1,13 +1,12 @@
 """Measure data sets at scale. The figures are in docs/benchmarks.md#scale.
 
-Usage: python scripts/benchmark_scale.py overhead|startup|long-run|sample|dask [-n N] [--scratch FOLDER]
+Usage: python scripts/benchmark_scale.py overhead|long-run|sample|dask [-n N] [--scratch FOLDER]
        python scripts/benchmark_scale.py load CLEVR_SCENES.json [-n N]
 """
 
 import argparse
 import io
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -85,14 +84,6 @@ def overhead(scratch: Path, n: int = 200) -> Iterator[Row]:
         total = cost(lambda: generate("clevr", n, scratch / format, **options))  # noqa: B023
         yield f"encoding, files, journal and scheduling, {format}", f"{total - making:.2f}", ""
     yield "tracing", f"{cost(lambda: [trace(graph, threads=1) is None for graph in graphs[:50]], min(n, 50)):.2f}", ""
-
-
-def startup(scratch: Path, n: int = 5) -> Iterator[Row]:
-    yield "command", f"seconds, median of {n}"
-    for line in ("generate clevr -n 1 -q -o", "sample clevr -n 1 -q -o", "--help"):
-        runs = ([*PROGRAM, *line.split(), str(scratch / f"{line[:3]}{i}")] for i in range(n + 1))
-        times = [seconds(lambda: subprocess.run(run, check=True, capture_output=True)) for run in runs]  # noqa: B023
-        yield line.partition(" -q")[0], f"{statistics.median(times[1:]):.2f}"
 
 
 def long_run(scratch: Path, n: int = 100_000) -> Iterator[Row]:
@@ -180,8 +171,7 @@ def dask(scratch: Path, n: int = 1500) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {"overhead": overhead, "startup": startup, "long-run": long_run, "sample": sample_many}
-    parts |= {"load": load, "dask": dask}
+    parts = {"overhead": overhead, "long-run": long_run, "sample": sample_many, "load": load, "dask": dask}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("scenes", type=Path, nargs="?", help="for load: real CLEVR scenes, repeated up to n")

@@ -3,7 +3,7 @@
     python scripts/generate_speed.py --blender-python PYTHON --assets FOLDER
 
 Our figure is the whole command, start-up included. Cycles' leaves out its start-up and its first image. The script also
-times a first run, which compiles, and counts the vector instructions in the tracer's machine code.
+counts the vector instructions in the tracer's machine code.
 """
 
 import argparse
@@ -55,9 +55,6 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
-        os.environ["NUMBA_CACHE_DIR"] = str(work / "cache")
-        print(f"First run, -n 1: {generate(work / 'first', 1)[0]:.1f} s")
-        print(f"Later run, -n 1: {generate(work / 'later', 1)[0]:.2f} s")
         generate(work / "peer", 13)
         peer = [options.blender_python, Path(__file__).with_name("cycles_peer.py"), work / "peer" / "scenes.json"]
         peer += ["-o", work / "cycles", "--assets", options.assets]

@@ -2,28 +2,23 @@
 
     python scripts/parser_speed.py CLEVR_FOLDER --blender-python PYTHON --assets FOLDER
 
-Calls are timed warm, one image at a time, from pixels in memory. Commands are timed whole, start-up included.
+Calls are timed warm, one image at a time, from pixels in memory.
 """
 
 import argparse
 import json
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
 from sceneforge.formats import read_image, read_labelled_images, write_scenes
 from sceneforge.parsing import parse_image
-
-COMMAND = Path(sys.executable).with_name("sceneforge")
 
 
 def seconds_each(function: Callable[[Any], object], items: Sequence[Any]) -> float:
@@ -32,19 +27,6 @@ def seconds_each(function: Callable[[Any], object], items: Sequence[Any]) -> flo
     for item in items:
         function(item)
     return (time.perf_counter() - start) / len(items)
-
-
-def run_command(*arguments: object) -> tuple[float, float]:
-    """The seconds of one `sceneforge parse`, and the peak megabytes of it and its workers together (PSS, so Linux)."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([COMMAND, "parse", *arguments, "--overwrite", "--quiet"])
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_full_info().pss for each in [process, *process.children(recursive=True)]))
-        time.sleep(0.2)
-    if process.returncode:
-        raise SystemExit("sceneforge parse failed")
-    return time.perf_counter() - start, peak / 2**20
 
 
 def main() -> None:
@@ -73,13 +55,6 @@ def main() -> None:
         print(f"| `parse_image(fast=True)` | {1000 * fast:.1f} | {rcnn / fast:.1f}x faster |")
         print(f"| Cycles, 4 samples, denoised | {1000 * cycles:.0f} | |")
         print(f"| `parse_image` | {1000 * full:.0f} | {full / cycles:.2f} of the time |")
-        print("\n| Command | Images | Seconds | Peak MB |\n|---|---|---|---|")
-        for count, flags in ((1, []), (60, []), (100, ["--fast"]), (1000, ["--fast"])):
-            (folder := work / f"{count}").mkdir()
-            for index in range(count):
-                (folder / f"{index}.png").symlink_to(examples[index % len(examples)].path.absolute())
-            elapsed, peak = run_command(folder, "-o", work / "scenes.json", *flags)
-            print(f"| `{' '.join(['parse', *flags])}` | {count} | {elapsed:.1f} | {peak:.0f} |", flush=True)
 
 
 if __name__ == "__main__":
