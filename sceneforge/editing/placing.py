@@ -95,7 +95,7 @@ def _added(
     else:
         # A group starts aside, where its raised objects cannot be taken to stand on the scene's own.
         aside = (laws.grammar.require.region[0][1] + _ASIDE, 0.0) if step.group else (0.0, 0.0)
-        start, _ = _copied(graph, model, number, (aside, degrees, GROUND), math.inf)
+        start, _ = _copied(replace(graph, derivation=None), model, number, (aside, degrees, GROUND), math.inf)
         ids, turn = range(number, number + len(model.objects)), step.degrees is None and not step.group
         places = _places(start, ids, wanted, laws, chance, turn)
     for spot, yaw, on in places:

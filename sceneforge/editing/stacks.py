@@ -166,7 +166,7 @@ def _seen_from(a: Body, b: Body) -> tuple[float, ...]:
 def _regrouped(root: Derivation, kept: set[int], loose: Iterable[int]) -> Derivation:
     """The tree with only the `kept` objects in their groups, and the `loose` ones below its root."""
     leaves = tuple(Derivation(LOOSE_RULE, object_id=number) for number in loose)
-    rest = pruned(root, kept) or Derivation(root.rule)
+    rest = root if kept.issuperset(root.object_ids()) else pruned(root, kept) or Derivation(root.rule)
     if rest.object_id is not None:
         return Derivation(LOOSE_RULE, (rest, *leaves)) if leaves else rest
     return replace(rest, children=rest.children + leaves)
