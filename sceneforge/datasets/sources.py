@@ -82,8 +82,7 @@ class Recipe:
     @property
     def settings(self) -> dict[str, Any]:
         return {
-            "grammar": self.grammar.name,
-            "grammar_digest": self.grammar.digest,
+            **self.grammar.origin,
             "where": list(self.where),
             "like": fingerprint(map(encode_json, self.like)) if self.like else None,
         }

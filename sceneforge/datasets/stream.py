@@ -11,7 +11,7 @@ from sceneforge.datasets.engines import load_engine
 from sceneforge.datasets.framing import Framing, Size, Words
 from sceneforge.datasets.pairs import Edits, Pairing, pair_maps, pair_settings
 from sceneforge.datasets.sources import Recipe, fresh_seed
-from sceneforge.errors import SceneforgeError
+from sceneforge.errors import SceneforgeError, public
 from sceneforge.files import StrPath
 from sceneforge.formats import Scenes, encode_scene
 from sceneforge.jobs.stream import NumberedStream
@@ -30,6 +30,7 @@ class SceneStream(NumberedStream):
     it holds two such dicts, `before` and `after`, with `kind`, `step` and `changed`.
     """
 
+    @public
     def __init__(
         self,
         grammar: "StrPath | Grammar",

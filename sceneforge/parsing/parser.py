@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from sceneforge.errors import SceneforgeError
+from sceneforge.errors import SceneforgeError, public
 from sceneforge.grammar import Grammar, load_grammar, parse_grammar, rederive
 from sceneforge.jobs import fingerprint
 from sceneforge.nets.weight_files import read_tensors, weights_file
@@ -29,6 +29,7 @@ class Parser:
     `grammar` gives the look, the nominal camera and the rules; by default it is the one that the weights were made for.
     """
 
+    @public
     def __init__(
         self, weights: Path | str | None = None, device: str | None = None, grammar: Grammar | Path | str | None = None
     ) -> None:
@@ -56,6 +57,7 @@ class Parser:
     def uses_torch(self) -> bool:
         return not isinstance(self.network, SlimReader)
 
+    @public
     def parse(self, image: Image, *, fast: bool = False, threads: int | None = None) -> Parse:
         """The scene of an (H, W, 3) uint8 image. `fast` skips render and compare."""
         return self.explain(image, self.detect([image], threads)[0], fast=fast, threads=threads)

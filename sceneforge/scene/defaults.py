@@ -1,6 +1,7 @@
 """What a scene falls back on where its file is silent: the vocabulary, look and camera of the `clevr` grammar."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -35,6 +36,14 @@ def default_camera() -> Camera:
     return msgspec.convert(_clevr()["camera"], Camera)
 
 
+def _parts_of(entry: Any) -> tuple[str, tuple[float, ...], float]:
+    with suppress(TypeError, ValueError):
+        label, position, yaw_rad = (entry[0], entry[1], 0.0) if len(entry) == 2 else entry
+        if isinstance(label, str) and len(position) in (2, 3):
+            return label, tuple(map(float, position)), float(yaw_rad)
+    raise SceneforgeError(f"{entry!r}: give an object as (label, (x, y)), with z or a yaw if you like")
+
+
 def compose(
     objects: Iterable[tuple[str, tuple[float, ...]] | tuple[str, tuple[float, ...], float]],
     *,
@@ -48,7 +57,8 @@ def compose(
     """
     camera, vocabulary = camera or default_camera(), vocabulary or default_vocabulary()
     placed = []
-    for index, (label, position, *yaw) in enumerate(objects):
+    for index, entry in enumerate(objects):
+        label, position, yaw_rad = _parts_of(entry)
         words = label.lower().split()
         if len(words) != len(ATTRIBUTES):
             raise SceneforgeError(f"{label!r}: give {', '.join(ATTRIBUTES)}, in that order")
@@ -56,8 +66,8 @@ def compose(
             vocabulary.require(attribute, word)
         size, color, material, shape = words
         half = vocabulary.half_extents(size)
-        x, y, z = map(float, (*position, half[2])[:3])
-        placed.append(SceneObject(index, size, color, material, shape, (x, y, z), half, float(yaw[0]) if yaw else 0.0))
+        x, y, z = (*position, half[2])[:3]
+        placed.append(SceneObject(index, size, color, material, shape, (x, y, z), half, yaw_rad))
     return ParseGraph(
         objects=tuple(placed),
         camera=camera,
