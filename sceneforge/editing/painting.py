@@ -1,12 +1,13 @@
 """`paint`: edit a photo's file by boxes."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.files import StrPath, atomic_path, refuse_existing
-from sceneforge.formats import encode_image, read_image, require_image_name, write_image
+from sceneforge.formats import encode_image, read_color_profile, read_image, require_image_name, write_image
 from sceneforge.photo.labels import Pixels, checked_labels, read_ids
 from sceneforge.photo.painter import Painter, Weights
 from sceneforge.photo.readers import read_photo_set
@@ -56,14 +57,12 @@ def paint(
         found = PhotoIndex(read_photo_set(Path(like))).suggest(painted.photo, painted.labels, painter.classes, count)
         painted, source = painter.paint(painted.photo, found.steps, painted.labels), found.source
         todo += found.steps
-    if output is not None and labels_output is not None:
-        with atomic_path(Path(output)) as partial:  # The photo appears only if its label map has been written.
-            partial.write_bytes(encode_image(painted.photo, partial.suffix))
+    with ExitStack() as pending:  # The photo appears only once its label map has been written.
+        if output is not None:
+            partial = pending.enter_context(atomic_path(Path(output)))
+            partial.write_bytes(encode_image(painted.photo, partial.suffix, read_color_profile(photo)))
+        if labels_output is not None:
             write_image(labels_output, painted.labels)
-    elif output is not None:
-        write_image(output, painted.photo)
-    elif labels_output is not None:
-        write_image(labels_output, painted.labels)
     return PaintResult(painted.photo, painted.labels, todo, source)
 
 

@@ -71,8 +71,7 @@ def generated(generator: ImageGenerator, predicted: bool, styled: bool = False) 
             labels = labels.copy()
             labels[box.slices] = np.where(mask, label, case.predicted_background)
         window = Window.around(box, labels.shape, generator.config.body.framing)
-        painted = generator.fill(window, case.photo, labels, window.mask(box), window.mask(box, mask), style)
-        return painted[window.local(box)]
+        return generator.fill(window, case.photo, labels, window.mask(box), window.mask(box, mask), style)
 
     return method
 

@@ -16,6 +16,7 @@ from sceneforge.formats import write_image
 from sceneforge.jobs.progress import progress_bar
 from sceneforge.metrics import ssim
 from sceneforge.photo.labels import Mask, Pixels, Thing, find_things, ground_under
+from sceneforge.photo.layout_generator import MASK_THRESHOLD
 from sceneforge.photo.painter import Painter, Weights, load_image_generator
 from sceneforge.photo.photo_sets import PhotoSet
 from sceneforge.photo.readers import read_photo_set
@@ -115,7 +116,8 @@ def evaluate_paint(
                 scores = by_class[classes.names[thing.label]]
                 scores["mask_iou"].append(_iou(case.predicted_mask, thing.mask))
                 if (mean_mask := mean_masks.get(thing.label)) is not None:
-                    scores["mean_mask_iou"].append(_iou(resized(mean_mask, *thing.mask.shape[::-1]) >= 0.5, thing.mask))
+                    usual = resized(mean_mask, thing.box.width, thing.box.height) >= MASK_THRESHOLD
+                    scores["mean_mask_iou"].append(_iou(usual, thing.mask))
                 _score_removal(photo, labels, thing, painter, judge, scores)
             for thing in _newcomers(photos, index, things):
                 name = classes.names[thing.label]

@@ -47,7 +47,8 @@ def save_checkpoint(folder: Path, step: int, networks: nn.Module, optimizers: Ma
     tensors = dict(networks.state_dict())
     for name, optimizer in optimizers.items():
         for index, state in optimizer.state_dict()["state"].items():
-            tensors |= {f"{name}/{index}/{key}": value for key, value in state.items() if value is not None}
+            kept = {key: torch.as_tensor(value) for key, value in state.items() if value is not None}
+            tensors |= {f"{name}/{index}/{key}": value for key, value in kept.items()}
     write_tensors(folder / CHECKPOINT, tensors, "checkpoint", step)
 
 

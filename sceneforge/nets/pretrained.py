@@ -42,12 +42,14 @@ class PerceptualLoss(nn.Module):
         self.weights = weights
         self.requires_grad_(False)
 
-    def forward(self, generated: Tensor, target: Tensor) -> Tensor:
-        """Both are (N, 3, H, W) in -1..1."""
-        generated, target = imagenet_normalized(generated), imagenet_normalized(target.detach())
-        terms = []
-        for stage, weight in zip(self.stages, self.weights, strict=True):
-            generated, target = stage(generated), stage(target)
-            if weight:
-                terms.append(weight * (generated - target).abs().mean().float())
-        return torch.stack(terms).sum()
+    def features(self, images: Tensor, depth: int | None = None) -> list[Tensor]:
+        """The output of each stage, or of the first `depth`, for (N, 3, H, W) images in -1..1."""
+        levels = [imagenet_normalized(images)]
+        for stage in self.stages[:depth]:
+            levels.append(stage(levels[-1]))
+        return levels[1:]
+
+    def forward(self, generated: Sequence[Tensor], target: Sequence[Tensor]) -> Tensor:
+        """The distance between two results of `features`."""
+        stages = zip(self.weights, generated, target, strict=False)
+        return torch.stack([weight * (a - b).abs().mean().float() for weight, a, b in stages if weight]).sum()

@@ -22,6 +22,7 @@ Choice = TypeVar("Choice")
 
 _QUALITY = Quality(8, 8, 32, 32, 8, 16, 1)
 _MOST_OBJECTS = 24
+_CROWD_SHARE, _LARGEST_CROWD = 0.2, 80
 _FEWEST_PIXELS = 80  # An object that shows less is not asked for.
 
 
@@ -49,16 +50,21 @@ class Examples:
 
 
 def free_scene(world: World, reach: float, rng: np.random.Generator) -> ParseGraph:
-    """None to two dozen objects that may touch, hide and stand on each other, under a loose camera and loose lamps."""
+    """Up to two dozen objects, or a crowd, that may touch, hide and stand on each other, in loose light and view."""
     vocabulary = world.vocabulary
     count = 0 if rng.random() < 0.02 else int(rng.triangular(1, 12, _MOST_OBJECTS + 1))
     reach *= rng.uniform(0.9, 1.35)
+    sizes = list(vocabulary.words("size"))
+    if rng.random() < _CROWD_SHARE:  # There is room for one only if it spreads out and most of it is small.
+        count, reach = int(rng.integers(_MOST_OBJECTS, _LARGEST_CROWD + 1)), reach * rng.uniform(1, 1.3)
+        sizes += [min(sizes, key=vocabulary.half_extents)] * int(rng.integers(count // 4))
     stacking = 0.5 if rng.random() < 0.3 else 0.0
     objects: list[SceneObject] = []
     tops: list[SceneObject] = []
     discs: list[tuple[float, float, float]] = []
     for _ in range(4 * count):
-        size, color, material, shape = (_pick(vocabulary.words(name), rng) for name in ATTRIBUTES)
+        size = _pick(sizes, rng)
+        color, material, shape = (_pick(vocabulary.words(name), rng) for name in ATTRIBUTES[1:])
         half, solid = vocabulary.half_extents(size), vocabulary.shapes[shape].solid
         if tops and rng.random() < stacking:
             below = tops.pop(rng.integers(len(tops)))

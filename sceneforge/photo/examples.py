@@ -1,8 +1,6 @@
-"""Random training batches for the three networks, simulating edits on labelled photos."""
+"""Edits simulated on labelled photos, and random training batches for the layout generator and the segmenter."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -10,31 +8,24 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from sceneforge.errors import SceneforgeError
-from sceneforge.photo.image_generator import image_inputs
 from sceneforge.photo.labels import OUTSIDE, Box, Mask, Pixels, Thing, find_things, ground_under
 from sceneforge.photo.layout_generator import layout_inputs
+from sceneforge.photo.parts import Example, mirrored, stacked
 from sceneforge.photo.photo_sets import PhotoSet
-from sceneforge.photo.styles import StyleBank, StyleConfig, clarity, color_grid, mean_color, varied
-from sceneforge.photo.windows import Framing, Window, surroundings
+from sceneforge.photo.style_bank import clarity
+from sceneforge.photo.windows import Framing, Window
 
-Example = dict[str, NDArray[Any]]
 MIN_SIDE = 10
-DELETION_SHARE = 0.25
-_MAPS = ("pixels", "known", "labels", "outline", "box", "style", "target", "behind")
 
 
-def stacked(examples: Sequence[Example]) -> Example:
-    return {key: np.stack([example[key] for example in examples]) for key in examples[0]}
-
-
-def _maybe_mirrored(example: Example, rng: Generator) -> Example:
-    if rng.random() < 0.5:
-        return example
-    return {key: value[:, ::-1] if key in _MAPS else value for key, value in example.items()}
+def maybe_mirrored(example: Example, rng: Generator) -> Example:
+    return example if rng.random() < 0.5 else mirrored(example)
 
 
 class Edits:
     """Draws boxes: an object's for an addition, and the same box moved onto background for a deletion."""
+
+    deletion_share = 0.25
 
     def __init__(self, photos: PhotoSet, framing: Framing) -> None:
         self.photos, self.framing, self.is_movable = photos, framing, photos.classes.is_movable
@@ -54,21 +45,23 @@ class Edits:
         if not self.things:
             raise SceneforgeError(f"{photos.root}: holds no movable object of at least {MIN_SIDE} pixels a side")
         classes = np.array([label for _, label, _, _ in self.things])
-        self.cumulative = np.cumsum(weights / np.bincount(classes, weights)[classes] ** 0.3)
+        self.cumulative = np.cumsum(weights / np.bincount(classes, weights)[classes] ** 0.5)
 
     def draw(self, rng: Generator, number: int | None = None) -> tuple[int, Window, Pixels, int | None, Mask]:
         """A photo's index, a window and its labels, then the object's class (None for a deletion) and outline.
 
         With a `number`, the edit adds that object.
         """
-        drawn = int(np.searchsorted(self.cumulative, rng.random() * self.cumulative[-1]))
-        index, thing = self.thing(drawn if number is None else number)
+        index, thing = self.thing(self.number(rng) if number is None else number)
         labels, box = self.photos.annotation(index)[0], thing.box
-        if number is None and rng.random() < DELETION_SHARE:
-            window = Window.around(self._on_background(box, labels, rng), labels.shape, self.framing)
+        if number is None and rng.random() < self.deletion_share:
+            window = Window.around(self.on_background(box, labels, rng), labels.shape, self.framing)
             return index, window, window.cut(labels), None, window.mask(window.box, False)
         window = Window.around(box, labels.shape, self.framing)
         return index, window, window.cut(labels), thing.label, window.mask(box, thing.mask)
+
+    def number(self, rng: Generator) -> int:
+        return int(np.searchsorted(self.cumulative, rng.random() * self.cumulative[-1]))
 
     def thing(self, number: int) -> tuple[int, Thing]:
         """An object, after the index of its photo."""
@@ -76,7 +69,7 @@ class Edits:
         mask = np.unpackbits(bits, count=box.height * box.width).reshape(box.height, box.width) > 0
         return index, Thing(label, box, mask)
 
-    def _on_background(self, box: Box, labels: Pixels, rng: Generator) -> Box:
+    def on_background(self, box: Box, labels: Pixels, rng: Generator) -> Box:
         """Slide the box sideways, as if its object were pasted where the background is known."""
         height, width = labels.shape
         dx = rng.integers(-box.x0, width - box.x1, 5, endpoint=True)
@@ -86,63 +79,22 @@ class Edits:
 
 
 class LayoutBatches(Edits):
+    deletion_share = 0.6  # Masks overfit long before backgrounds are learnt.
+
     def __call__(self, rng: Generator, size: int) -> Example:
-        return stacked([_maybe_mirrored(self._example(rng), rng) for _ in range(size)])
+        return stacked([maybe_mirrored(self._example(rng), rng) for _ in range(size)])
 
     def _example(self, rng: Generator) -> Example:
         _, window, labels, label, outline = self.draw(rng)
         inputs, truth = layout_inputs(window, labels, label), window.shrink_labels(labels)
+        # A few hundred photos are soon known by heart from exact places and sizes.
+        for key, noise in (("place", 0.08), ("shape_code", 0.08)):
+            inputs[key] = inputs[key] + rng.normal(0, noise, 2).astype(np.float32)
         return inputs | {
             "outline": window.shrink(outline),
             "behind": np.where(inputs["box"], truth, np.uint8(OUTSIDE)),
             "adds": np.array(label is not None),
         }
-
-
-class ImageBatches(Edits):
-    """With `styles`, half of the examples show the objects of the style bank, whose detail the generator learns."""
-
-    def __init__(self, photos: PhotoSet, framing: Framing, styles: StyleConfig | None) -> None:
-        super().__init__(photos, framing)
-        self.styles = styles
-        self.favourites = [] if styles is None else self._favourites(styles.count)
-
-    def _favourites(self, count: int) -> list[int]:
-        """Each class gets a part of the bank by its share of the clear objects."""
-        labels, clarities = np.array([label for _, label, _, _ in self.things]), np.array(self.clarities) + 1e-3
-        shares = np.bincount(labels, clarities) ** 0.6
-        chosen: list[int] = []
-        for label in np.flatnonzero(shares):
-            quota, members = int(count * shares[label] / shares.sum()), np.flatnonzero(labels == label)
-            best = members[np.argsort(-clarities[members], kind="stable")][: 8 * quota]
-            objects = [
-                (self.photos.photo(index)[thing.box.slices].copy(), thing) for index, thing in map(self.thing, best)
-            ]
-            chosen += best[varied(objects, quota)].tolist() if quota else []
-        return chosen
-
-    def stock(self, bank: StyleBank) -> None:
-        for slot, (index, thing) in enumerate(map(self.thing, self.favourites)):
-            bank.store(slot, self.photos.photo(index), thing)
-
-    def __call__(self, rng: Generator, size: int) -> Example:
-        banked = size // 2 if self.favourites else 0
-        return stacked([_maybe_mirrored(self._example(rng, position < banked), rng) for position in range(size)])
-
-    def _example(self, rng: Generator, banked: bool) -> Example:
-        index, window, labels, label, outline = self.draw(rng, rng.choice(self.favourites) if banked else None)
-        pixels = window.cut(self.photos.photo(index))
-        cv2.convertScaleAbs(pixels, pixels, alpha=rng.uniform(0.8, 1.15))
-        hole, style, inside = window.mask(window.box), None, window.local(window.box)
-        if label is not None:
-            if rng.random() < (0.8 if banked else 0.2 if self.styles else 0.5):
-                hole = surroundings(window, outline)
-            if banked or rng.random() < (0.1 if self.styles else 0.5):
-                if rng.random() < 0.15:  # Real objects are mostly grey or red: teach the other hues.
-                    pixels[outline] = pixels[outline][:, rng.permutation(3)]
-                grid = self.styles.grid if self.styles and banked else None
-                style = color_grid(pixels[inside], outline[inside], grid) if grid else mean_color(pixels, outline)
-        return image_inputs(window, pixels, labels, hole, outline, style) | {"target": window.shrink(pixels)}
 
 
 @dataclass(frozen=True)
@@ -154,7 +106,7 @@ class SegmenterBatches:
     area: int
 
     def __call__(self, rng: Generator, size: int) -> Example:
-        return stacked([_maybe_mirrored(self._example(rng), rng) for _ in range(size)])
+        return stacked([maybe_mirrored(self._example(rng), rng) for _ in range(size)])
 
     def _example(self, rng: Generator) -> Example:
         index = int(rng.integers(len(self.photos)))

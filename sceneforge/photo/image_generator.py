@@ -1,5 +1,7 @@
 """The image generator: paints a hole from the pixels round it and the layout inside it (section 3.2)."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import cv2
@@ -11,8 +13,9 @@ from torch.nn import functional
 
 from sceneforge.nets import Config
 from sceneforge.photo.labels import OUTSIDE, Classes, Mask, Pixels, Thing
-from sceneforge.photo.parts import PLACE_CHANNELS, Body, Decoder, Encoder, as_images, infer, one_hot, place_maps
-from sceneforge.photo.styles import Style, StyleBank, StyleConfig, as_mean, lit, scene_light
+from sceneforge.photo.parts import Body, Decoder, Encoder, Example, as_images, infer, mirrored, one_hot, place_maps
+from sceneforge.photo.style_bank import Details, StyleBank, StyleConfig
+from sceneforge.photo.styles import NO_SLOT, Colors, Style, lit, plain_style, repainted, scene_light
 from sceneforge.photo.windows import Window
 
 Streams = Literal["two", "image", "layout", "concat"]
@@ -33,24 +36,35 @@ class ImageConfig(Config, frozen=True):
 
 def image_inputs(
     window: Window, pixels: Pixels, labels: Pixels, hole: Mask, outline: Mask, style: Style | None
-) -> dict[str, NDArray[Any]]:
-    """One example, from arrays of the window. `style` is that of the object in `outline`. The hole is never read."""
-    hidden = hole | (labels == OUTSIDE)
+) -> Example:
+    """One example, from arrays of the window. `style` is that of the object in `outline`. The hole is never read.
+
+    With a grid there is detail to paint, so the window is finer. The box's shape is then withheld: it would tell the
+    training objects apart, which only the grid may do.
+    """
+    hidden, has_grid = hole | (labels == OUTSIDE), style is not None and style.has_grid
+    window = finer(window) if has_grid else window
     return {
         "pixels": window.shrink(cv2.copyTo(pixels, (~hidden).view(np.uint8))),
         "known": window.shrink(hidden) == 0,
         "labels": window.shrink_labels(labels),
         "outline": window.shrink(outline),
-        "style": _style_map(window, np.zeros(3) if style is None else style),
+        "style": _style_map(window, np.zeros(3) if style is None else style.colors),
         "has_style": np.array(style is not None),
-        "has_grid": np.array(style is not None and style.ndim == 3),
-        "shape_code": window.shape_code,
+        "has_grid": np.array(has_grid),
+        "slot": np.array(NO_SLOT if style is None else style.slot),
+        "shape_code": window.shape_code * (not has_grid),
     }
 
 
-def _style_map(window: Window, style: Style) -> NDArray[Any]:
+def finer(window: Window) -> Window:
+    """The window in which an object with a grid is painted."""
+    return replace(window, size=2 * window.size)
+
+
+def _style_map(window: Window, colors: Colors) -> NDArray[Any]:
     """The style spread over the box, at the generator's size."""
-    grid = style.clip(0, 255).round().astype(np.uint8).reshape(-1, len(style) if style.ndim == 3 else 1, 3)
+    grid = colors.clip(0, 255).round().astype(np.uint8).reshape(-1, len(colors) if colors.ndim == 3 else 1, 3)
     box, extent = window.box, window.extent
     scale = np.array([box.width / extent.width, box.height / extent.height]) * window.size / len(grid)
     corner = np.array([(box.x0 - extent.x0) / extent.width, (box.y0 - extent.y0) / extent.height]) * window.size
@@ -62,10 +76,10 @@ class ImageGenerator(nn.Module):
     def __init__(self, config: ImageConfig) -> None:
         super().__init__()
         self.config = config
-        image, layout = 4, len(config.classes.names) + 6 + PLACE_CHANNELS + 3 * config.guided
+        image, layout = 4, len(config.classes.names) + 10 + 3 * config.guided
         channels = {
             "two": [image, layout],
-            "image": [image + PLACE_CHANNELS],
+            "image": [image + 4],
             "layout": [layout],
             "concat": [image + layout],
         }
@@ -73,6 +87,7 @@ class ImageGenerator(nn.Module):
         self.trunk = config.body.trunk()
         self.decoder = Decoder(3, config.body)
         self.styles = StyleBank(config.styles) if config.styles else None
+        self.details = Details(config.styles, config.body) if config.styles else None
 
     def forward(self, batch: dict[str, Tensor]) -> Tensor:
         """The window, (N, 3, S, S) in about -1..1, from a batch of `image_inputs`. Known pixels pass through."""
@@ -94,27 +109,44 @@ class ImageGenerator(nn.Module):
         else:
             maps = {"image": [*image_maps, place], "layout": layout_maps, "concat": image_maps + layout_maps}
             features = self.encoders[0](maps[self.config.streams])
+        if self.details is not None and colors.shape[-1] > self.config.body.framing.size:
+            features[1] = features[1] + self.details(batch["slot"])
         painted = self.decoder(self.trunk(features[-1]), features[:-1])
         if guess:
             painted = painted + guess[0] * (1 - outline) + style - 0.4 * (1 - given) * outline
         return 2 * torch.lerp((painted + 1) / 2 * light, colors, known) - 1
+
+    @torch.no_grad()
+    def stock(self, objects: Sequence[tuple[Pixels, Thing]]) -> None:
+        """Fill the style bank, if there is one. A slot that held another object forgets that one's details."""
+        if self.styles is None or self.details is None:
+            return
+        before = self.styles.grids.clone()
+        self.styles.facts.fill_(-1)
+        for slot, (photo, thing) in enumerate(objects):
+            self.styles.store(slot, photo, thing)
+        self.details.codes[(before > 0).any(1) & (before != self.styles.grids).any(1)] = 0
 
     def appearance(
         self, photo: Pixels, thing: Thing, color: tuple[int, int, int] | None = None
     ) -> tuple[Mask, Style | None]:
         """The outline and style for a new object, painted `color` if that is given."""
         light = scene_light(photo, thing.box)
-        paint = None if color is None else lit(color, light)
         if self.styles is None:
-            return thing.mask, None if paint is None else as_mean(paint)
-        return self.styles.choose(thing, light, paint)
+            return thing.mask, plain_style(lit(color, light))
+        return self.styles.choose(thing, light, color)
 
     def fill(
         self, window: Window, photo: Pixels, labels: Pixels, hole: Mask, outline: Mask, style: Style | None = None
     ) -> Pixels:
-        """The photo's window at its own resolution, with the hole painted. The masks are the window's."""
-        output = infer(self, image_inputs(window, window.cut(photo), window.cut(labels), hole, outline, style))
-        return window.grow(((output[0].permute(1, 2, 0) + 1) * 127.5).round().clamp(0, 255).byte().cpu().numpy())
+        """The window's box at the photo's resolution, with the hole painted. The masks are the window's."""
+        inputs = image_inputs(window, window.cut(photo), window.cut(labels), hole, outline, style)
+        # A stored object is learnt the way round in which it was seen.
+        output = infer(self, mirrored(inputs)).flip(3) if style and style.mirrored else infer(self, inputs)
+        colors = ((output[0].permute(1, 2, 0) + 1) * 127.5).cpu().numpy()
+        if style and style.repaint:
+            colors += inputs["outline"][..., None] / 255 * (repainted(colors, *style.repaint) - colors)
+        return window.grow(colors.round().clip(0, 255).astype(np.uint8))[window.local(window.box)]
 
 
 def _gated(image: list[Tensor], layout: list[Tensor], hole: Tensor) -> list[Tensor]:
@@ -133,8 +165,9 @@ def exposure(colors: Tensor, known: Tensor) -> Tensor:
 def spread_colors(colors: Tensor, known: Tensor, layout: Tensor) -> Tensor:
     """Give each pixel the colour of the nearest known pixels of its own class, or failing that, of any class."""
     with torch.autocast(colors.device.type, enabled=False):
-        samples = functional.avg_pool2d(torch.cat([colors, known], 1), 2).contiguous()
-        shares = functional.avg_pool2d(layout, 2).contiguous()
+        cell = 4 if colors.shape[-1] > 128 else 2
+        samples = functional.avg_pool2d(torch.cat([colors, known], 1), cell).contiguous()
+        shares = functional.avg_pool2d(layout, cell).contiguous()
         size = samples.shape[-1]
         steps = torch.arange(size, device=colors.device) * (40 / size)
         distance = (steps[:, None] - steps).abs()
@@ -142,4 +175,4 @@ def spread_colors(colors: Tensor, known: Tensor, layout: Tensor) -> Tensor:
         down, across = (1 + distance) ** -4, (1 + distance) ** -3
         own = down @ (samples[:, None] * shares[:, :, None] ** 4) @ across
         mixed = (own * shares[:, :, None]).sum(1) + 1e-4 * (down @ samples @ across)
-        return functional.interpolate(mixed[:, :3] / (mixed[:, 3:] + 1e-30), scale_factor=2, mode="bilinear")
+        return functional.interpolate(mixed[:, :3] / (mixed[:, 3:] + 1e-30), colors.shape[-2:], mode="bilinear")

@@ -1,5 +1,6 @@
 """Classes, label maps and the objects in them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,11 @@ class Box(NamedTuple):
         return self.y1 - self.y0
 
     @property
+    def aspect(self) -> float:
+        """The logarithm of width over height."""
+        return math.log(self.width / self.height)
+
+    @property
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y0, self.y1), slice(self.x0, self.x1)
 
@@ -76,6 +82,12 @@ class Classes:
     def is_labelled(self) -> Mask:
         """Indexed by label."""
         return np.array([name != self.unlabelled for name in self.names] + [False] * (256 - len(self.names)))
+
+    @property
+    def is_background(self) -> Mask:
+        """Indexed by label: the labelled classes that cannot move, or else the unlabelled one."""
+        named = self.is_labelled & ~self.is_movable
+        return named if named.any() else ~self.is_movable & (np.arange(256) < len(self.names))
 
 
 @dataclass(frozen=True)

@@ -14,16 +14,15 @@ from scipy import ndimage
 from sceneforge.errors import SceneforgeError
 from sceneforge.nets import fold_batch_norms, load_weights, shipped_weights
 from sceneforge.nets.weight_files import files_by_kind
+from sceneforge.photo.compositing import blend, cast_shadow, fading, matte
 from sceneforge.photo.image_generator import ImageConfig, ImageGenerator
-from sceneforge.photo.labels import OUTSIDE, Box, Mask, Pixels, Thing, checked_labels
+from sceneforge.photo.labels import OUTSIDE, Box, Pixels, Thing, checked_labels
 from sceneforge.photo.layout_generator import LayoutConfig, LayoutGenerator
 from sceneforge.photo.segmenter import Segmenter, load_segmenter
 from sceneforge.photo.steps import Add, Move, Step, check_step, parse_steps
-from sceneforge.photo.styles import Style, color_grid, mean_color
 from sceneforge.photo.texture import borrow_texture
 from sceneforge.photo.windows import Window, margin, resized, surroundings
 
-_SHADOW = 0.7
 KINDS = ("layout", "image", "segmenter")
 Weights = Path | str | Iterable[Path | str] | None
 """Weight files, or folders that hold `KIND.safetensors` directly or one level down."""
@@ -79,40 +78,36 @@ class Painter:
         canvas = Painted(photo.copy(), ids)
         for step in parsed:
             if isinstance(step, Add):
-                label = self.classes.movable_id(step.name)
-                outline = self.layout.outline(canvas.labels, step.box, label)
-                outline, style = self.image.appearance(canvas.photo, Thing(label, step.box, outline), step.color)
-                self._add(canvas, step.box, label, outline, style)
+                self._add(canvas, step)
             elif isinstance(step, Move):
                 self._move(canvas, step)
             else:
                 self._remove(canvas, step.box)
         return canvas
 
-    def _add(self, canvas: Painted, box: Box, label: int, outline: Mask, style: Style | None) -> None:
-        """Only the object, its rim and its shadow are painted: the rest of the box stays the photo's own."""
-        canvas.labels[box.slices][outline] = label
+    def _add(self, canvas: Painted, step: Add) -> None:
+        """Only the object and its shadow are painted: the rest of the box stays the photo's own."""
+        box, label = step.box, self.classes.movable_id(step.name)
+        predicted = Thing(label, box, self.layout.outline(canvas.labels, box, label))
+        outline, style = self.image.appearance(canvas.photo, predicted, step.color)
+        _stand(canvas, Thing(label, box, outline))
         window = Window.around(box, canvas.labels.shape, self.image.config.body.framing)
         core = window.mask(box, outline)
-        hole = surroundings(window, core)
-        _cast_shadow(canvas.photo, box, outline)
-        painted = self.image.fill(window, canvas.photo, canvas.labels, hole, core, style)
-        _blend(canvas.photo, window, painted, _fading(core, hole))
+        painted = self.image.fill(window, canvas.photo, canvas.labels, surroundings(window, core), core, style)
+        blend(canvas.photo, box, painted, matte(outline, 0.6))
 
     def _remove(self, canvas: Painted, box: Box) -> None:
         reach = box.grown(*margin(box)).clipped(canvas.labels.shape)
         window = Window.around(reach, canvas.labels.shape, self.image.config.body.framing)
-        core, hole = window.mask(box), window.mask(reach)
-        replaced = core[window.local(reach)] | self.classes.is_movable[canvas.labels[reach.slices]]
+        replaced = window.mask(box)[window.local(reach)] | self.classes.is_movable[canvas.labels[reach.slices]]
         np.copyto(canvas.labels[reach.slices], self.layout.background(canvas.labels, reach), where=replaced)
-        painted = self.image.fill(window, canvas.photo, canvas.labels, hole, np.zeros_like(hole))
-        alpha = _fading(core, hole)
-        _blend(canvas.photo, window, painted, alpha)
-        painted[window.local(reach)] = borrow_texture(canvas.photo, canvas.labels, reach, self.classes.is_movable)
-        _blend(canvas.photo, window, painted, alpha)
+        hole, before = window.mask(reach), canvas.photo[reach.slices].copy()
+        canvas.photo[reach.slices] = self.image.fill(window, canvas.photo, canvas.labels, hole, np.zeros_like(hole))
+        canvas.photo[reach.slices] = borrow_texture(canvas.photo, canvas.labels, reach, self.classes.is_background)
+        blend(canvas.photo, reach, before, 1 - fading(box, reach))
 
     def _move(self, canvas: Painted, step: Move) -> None:
-        """The object keeps its own pixels; the generator paints its new rim and shadow."""
+        """The object keeps its own pixels."""
         box, target = step.box, step.target
         counts = np.bincount(canvas.labels[box.slices].ravel(), minlength=OUTSIDE + 1) * self.classes.is_movable
         if counts.max() < 0.05 * box.width * box.height:
@@ -121,14 +116,16 @@ class Painter:
         label = int(counts.argmax())
         own, pixels = ndimage.binary_fill_holes(canvas.labels[box.slices] == label), canvas.photo[box.slices].copy()
         coverage = resized(own.astype(np.float32), target.width, target.height)
-        styles = self.image.config.styles
-        style = mean_color(pixels, own) if styles is None else color_grid(pixels, own, styles.grid)
         self._remove(canvas, box)
-        self._add(canvas, target, label, coverage >= min(0.5, coverage.max()), style)
-        # The outline's last pixel holds some of the old background, so the copy fades just inside it.
-        soft = cv2.GaussianBlur(coverage, (0, 0), max(0.7, min(target.width, target.height) / 100))
-        sprite = resized(pixels, target.width, target.height, cv2.INTER_CUBIC)
-        _blend(canvas.photo, Window(target, target, 0), sprite, (2 * soft - 1).clip(0, 1))
+        outline = coverage >= min(0.5, coverage.max())
+        _stand(canvas, Thing(label, target, outline))
+        blend(canvas.photo, target, resized(pixels, target.width, target.height, cv2.INTER_CUBIC), matte(outline, 0.8))
+
+
+def _stand(canvas: Painted, thing: Thing) -> None:
+    """Give a new object its labels and its shadow."""
+    canvas.labels[thing.box.slices][thing.mask] = thing.label
+    cast_shadow(canvas.photo, thing.box, thing.mask)
 
 
 def load_image_generator(weights: Path | str | None = None, device: str | None = None) -> ImageGenerator:
@@ -146,32 +143,3 @@ def _checked_photo(photo: Pixels) -> Pixels:
     if photo.dtype != np.uint8 or photo.ndim != 3 or photo.shape[2] != 3 or not photo.size:
         raise SceneforgeError(f"a photo is an (H, W, 3) array of uint8, not {photo.dtype} {photo.shape}")
     return np.ascontiguousarray(photo)
-
-
-def _cast_shadow(photo: Pixels, box: Box, outline: Mask) -> None:
-    """Darken the ground under an object's lowest parts, fading out within the margin."""
-    (dx, dy), feet = margin(box), outline.copy()
-    feet[: box.height - box.height // 4 - 1] = False
-    if not feet.any():
-        return
-    window = Window(box, box.grown(dx, dy), 0)
-    ground = np.zeros((window.extent.height, window.extent.width), np.float32)
-    hull = cv2.convexHull(cv2.findNonZero(window.mask(box, feet).view(np.uint8)))
-    cv2.fillConvexPoly(ground, hull + np.array([0, dy // 4], np.int32), _SHADOW)
-    soft = cv2.blur(cv2.blur(ground, (dx | 1, dy // 2 | 1)), (dx | 1, dy // 2 | 1))
-    _blend(photo, window, np.zeros((*ground.shape, 3), np.uint8), soft)
-
-
-def _fading(core: Mask, hole: Mask) -> NDArray[Any]:
-    """1 on `core`, falling smoothly to 0 at the edge of `hole`."""
-    beyond, within = (cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 3).clip(0, 1e6) for mask in (~core, hole))
-    share = within / (within + beyond)
-    return share * share * (3 - 2 * share)
-
-
-def _blend(photo: Pixels, window: Window, painted: Pixels, alpha: NDArray[Any]) -> None:
-    """Mix the window's `painted` pixels into the photo; where `alpha` is 0 it keeps its exact values."""
-    reach = window.extent.clipped(photo.shape)
-    weights = np.ascontiguousarray(alpha[window.local(reach)], np.float32)
-    mixed = cv2.blendLinear(painted[window.local(reach)], photo[reach.slices], weights, 1 - weights)
-    cv2.copyTo(mixed, (weights > 0).view(np.uint8), photo[reach.slices])

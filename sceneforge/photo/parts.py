@@ -1,6 +1,6 @@
 """The encoder and decoder from which both generators are built."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -16,7 +16,7 @@ from sceneforge.nets.blocks import Norm
 from sceneforge.photo.labels import Pixels
 from sceneforge.photo.windows import Framing
 
-PLACE_CHANNELS = 4
+Example = dict[str, NDArray[Any]]
 
 
 class Body(Config, frozen=True):
@@ -85,11 +85,21 @@ class Decoder(nn.Module):
         return self.shuffle(self.head(features)).float()
 
 
-def infer(network: nn.Module, example: Mapping[str, NDArray[Any]]) -> Any:
-    """Run a generator on one example."""
+def stacked(examples: Sequence[Example]) -> Example:
+    return {key: np.stack([example[key] for example in examples]) for key in examples[0]}
+
+
+def mirrored(example: Example) -> Example:
+    """The example with left and right swapped."""
+    flipped = {key: value[:, ::-1] if value.ndim > 1 else value for key, value in example.items()}
+    return flipped | ({"place": example["place"] * np.array([-1, 1], np.float32)} if "place" in example else {})
+
+
+def infer(network: nn.Module, *examples: Example) -> Any:
+    """Run a generator on a batch of examples."""
     device = next(network.parameters()).device
     with torch.inference_mode(), autocast(device):
-        return network({key: torch.from_numpy(value)[None].to(device) for key, value in example.items()})
+        return network({key: torch.from_numpy(value).to(device) for key, value in stacked(examples).items()})
 
 
 def best_labels(logits: Tensor, width: int, height: int) -> Pixels:
@@ -110,11 +120,11 @@ def one_hot(labels: Tensor, count: int) -> Tensor:
     return nn.functional.embedding(labels.int(), torch.eye(256, count, device=labels.device)).permute(0, 3, 1, 2)
 
 
-def place_maps(shape_code: Tensor, size: int) -> Tensor:
-    """Each pixel's position in the window, and the box's aspect and size: (N, PLACE_CHANNELS, size, size)."""
-    ramp = torch.linspace(-1, 1, size, device=shape_code.device)
-    grid = torch.stack(torch.meshgrid(ramp, ramp, indexing="ij")).expand(len(shape_code), -1, -1, -1)
-    return torch.cat([grid, shape_code[:, :, None, None].expand(-1, -1, size, size)], 1)
+def place_maps(facts: Tensor, size: int) -> Tensor:
+    """Each pixel's position in the window, and (N, C) `facts` about the box: (N, 2 + C, size, size)."""
+    ramp = torch.linspace(-1, 1, size, device=facts.device)
+    grid = torch.stack(torch.meshgrid(ramp, ramp, indexing="ij")).expand(len(facts), -1, -1, -1)
+    return torch.cat([grid, facts[:, :, None, None].expand(-1, -1, size, size)], 1)
 
 
 def as_images(pixels: Tensor) -> Tensor:

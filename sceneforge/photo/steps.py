@@ -9,8 +9,10 @@ from pathlib import Path
 from PIL import ImageColor
 
 from sceneforge.errors import SceneforgeError, unknown
+from sceneforge.files import read_text
 from sceneforge.photo.labels import Box, Classes
 
+_MOST_CHARACTERS = 1_000_000
 _FORMS = {
     "add": "add CLASS X0,Y0,X1,Y1 [color R,G,B]",
     "remove": "remove X0,Y0,X1,Y1",
@@ -97,10 +99,8 @@ def parse_steps(steps: str | Step | Iterable[str | Step], name: str | None = Non
 
 
 def read_script(path: Path) -> list[Step]:
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise SceneforgeError(f"{path}: is not UTF-8 text") from None
+    if len(text := read_text(path, _MOST_CHARACTERS)) > _MOST_CHARACTERS:
+        raise SceneforgeError(f"{path}: is longer than {_MOST_CHARACTERS:,} characters")
     if not (steps := parse_steps(text, str(path))):
         raise SceneforgeError(f"{path}: holds no step")
     return steps

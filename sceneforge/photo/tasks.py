@@ -1,13 +1,13 @@
-"""The losses of the three networks."""
+"""The losses of the layout generator and the segmenter, and what the two generators' have in common."""
 
 import torch
+from timm.optim import Muon
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
 from sceneforge import nets
-from sceneforge.photo.image_generator import ImageConfig, ImageGenerator
-from sceneforge.photo.labels import OUTSIDE, Classes
+from sceneforge.photo.labels import Classes
 from sceneforge.photo.layout_generator import LayoutConfig, LayoutGenerator
 from sceneforge.photo.parts import as_images, one_hot
 from sceneforge.photo.recipes import Adversary, ImageRecipe, LayoutRecipe, SegmenterRecipe
@@ -16,19 +16,25 @@ from sceneforge.photo.segmenter import Segmenter, SegmenterConfig
 Batch = dict[str, Tensor]
 
 
-class _GanTask(nets.Task):
+class GanTask(nets.Task):
     def __init__(self, kind: str, model: nn.Module, channels: int, recipe: ImageRecipe | LayoutRecipe) -> None:
         super().__init__(kind, model, model.config)
         self.adversary: Adversary = recipe.adversary
-        self.rate, self.betas = recipe.rate, recipe.betas
+        self.rate, self.betas, self.muon = recipe.rate, recipe.betas, recipe.muon
         sizes = self.adversary
         self.critic = nets.PatchDiscriminator(channels, sizes.width, sizes.layers, sizes.scales, sizes.norm)
 
     def optimizers(self) -> dict[str, Optimizer]:
-        return {
-            "generator": torch.optim.Adam(self.model.parameters(), self.rate, self.betas, fused=True),
-            "critic": torch.optim.Adam(self.critic.parameters(), self.adversary.rate, (0.5, 0.999), fused=True),
-        }
+        weights = [parameter for name, parameter in self.model.named_parameters() if not name.endswith("codes")]
+        generator = (
+            Muon(weights, self.rate, 0.02, self.betas[0], nesterov=True, betas=self.betas)
+            if self.muon
+            else torch.optim.Adam(weights, self.rate, self.betas, fused=True)
+        )
+        return {"generator": generator, "critic": self.critic_optimizer(self.critic)}
+
+    def critic_optimizer(self, critic: nn.Module) -> Optimizer:
+        return torch.optim.Adam(critic.parameters(), self.adversary.rate, (0.5, 0.999), fused=True)
 
     def contest(self, terms: dict[str, Tensor], made: Tensor, truth: Tensor, conditions: list[Tensor]) -> nets.Losses:
         """`terms` with the conditional adversarial loss (equations 2 and 6) and feature matching (equation 7)."""
@@ -39,7 +45,7 @@ class _GanTask(nets.Task):
         return {"generator": terms, "critic": {"adversarial": nets.discriminator_loss(real, fake)}}
 
 
-class LayoutTask(_GanTask):
+class LayoutTask(GanTask):
     def __init__(self, recipe: LayoutRecipe, classes: Classes) -> None:
         super().__init__("layout", LayoutGenerator(LayoutConfig(classes, recipe.body)), len(classes.names) + 2, recipe)
         self.recipe = recipe
@@ -67,51 +73,6 @@ class LayoutTask(_GanTask):
         count, box = context.shape[1], batch["box"][:, None]
         shades = [batch["labels"][:, None] / count, context.argmax(1, keepdim=True) / count * box]
         return torch.cat([*shades, batch["outline"][:, None] / 255, outline.sigmoid() * box], 3).expand(-1, 3, -1, -1)
-
-
-class ImageTask(_GanTask):
-    def __init__(self, recipe: ImageRecipe, classes: Classes) -> None:
-        model = ImageGenerator(ImageConfig(classes, recipe.body, recipe.streams, recipe.guided, recipe.styles))
-        self.class_count = 0 if recipe.streams == "image" else len(classes.names)
-        super().__init__("image", model, 4 + self.class_count, recipe)
-        self.recipe = recipe
-        self.perceptual = nets.PerceptualLoss(recipe.perceptual_weights) if recipe.perceptual_weights else None
-
-    def losses(self, batch: Batch, step: int) -> nets.Losses:
-        """Equation 5, on the generated hole set into its real surroundings, so that every term sees the seam."""
-        size, rim = batch["known"].shape[-1], self.recipe.unjudged_rim
-        judged = (..., slice(rim, size - rim), slice(rim, size - rim))
-        labels = batch["labels"][judged]
-        inside = (labels != OUTSIDE)[:, None].float()
-        made, truth = self.model(batch)[judged] * inside, as_images(batch["target"])[judged] * inside
-        made, truth = (image.contiguous(memory_format=torch.channels_last) for image in (made, truth))
-        terms = {"pixels": self.recipe.pixel_weight * functional.l1_loss(made, truth)}
-        known = batch["known"][judged][:, None].float()
-        if self.recipe.styles is not None:
-            # Without a grid the detail is anyone's guess, and these losses would answer with a meaningless texture.
-            chosen = batch["has_grid"].clone()
-            chosen[0] |= ~chosen.any()
-            made, truth, labels, known = made[chosen], truth[chosen], labels[chosen], known[chosen]
-        if self.perceptual is not None and step >= self.recipe.perceptual_start:
-            terms["perceptual"] = self.perceptual(made, truth)
-        if step < self.adversary.start:
-            return {"generator": terms}
-        return self.contest(
-            terms, made, truth, [known, one_hot(labels, self.class_count)] if self.class_count else [known]
-        )
-
-    def pictures(self, model: ImageGenerator, batch: Batch) -> Tensor:
-        return (
-            torch.cat(
-                [
-                    torch.where(batch["known"][:, None], as_images(batch["pixels"]), as_images(batch["style"])),
-                    model(batch),
-                    as_images(batch["target"]),
-                ],
-                3,
-            )
-            + 1
-        ) / 2
 
 
 class SegmenterTask(nets.Task):

@@ -10,7 +10,10 @@ from sceneforge import nets
 from sceneforge.errors import SceneforgeError, unknown
 from sceneforge.nets.training import Batches
 from sceneforge.nets.weight_files import read_tensors, weights_file
-from sceneforge.photo.examples import ImageBatches, LayoutBatches, SegmenterBatches
+from sceneforge.photo.examples import LayoutBatches, SegmenterBatches
+from sceneforge.photo.image_examples import ImageBatches
+from sceneforge.photo.image_generator import ImageGenerator
+from sceneforge.photo.image_task import ImageTask
 from sceneforge.photo.readers import read_photo_set
 from sceneforge.photo.recipes import (
     IMAGE_PRESETS,
@@ -20,8 +23,7 @@ from sceneforge.photo.recipes import (
     LayoutRecipe,
     SegmenterRecipe,
 )
-from sceneforge.photo.styles import StyleBank
-from sceneforge.photo.tasks import ImageTask, LayoutTask, SegmenterTask
+from sceneforge.photo.tasks import LayoutTask, SegmenterTask
 
 PRESETS: dict[str, dict] = {"layout": LAYOUT_PRESETS, "image": IMAGE_PRESETS, "segmenter": SEGMENTER_PRESETS}
 
@@ -52,14 +54,17 @@ def train_photo_network(
     if isinstance(recipe, LayoutRecipe):
         task, batches = LayoutTask(recipe, photos.classes), LayoutBatches(photos, recipe.body.framing)
     elif isinstance(recipe, ImageRecipe):
-        task, batches = ImageTask(recipe, photos.classes), ImageBatches(photos, recipe.body.framing, recipe.styles)
+        task, batches = (
+            ImageTask(recipe, photos.classes),
+            ImageBatches(photos, recipe.body.framing, recipe.styles, recipe.stored),
+        )
     else:
         task = SegmenterTask(recipe, photos.classes, recipe.pretrained and start is None)
         batches = SegmenterBatches(photos, recipe.crop, recipe.area)
     if start is not None:
         _start_from(weights_file(kind, None if start == "shipped" else start), task)
-    if isinstance(batches, ImageBatches) and isinstance(task.model.styles, StyleBank):
-        batches.stock(task.model.styles)
+    if isinstance(batches, ImageBatches) and isinstance(task.model, ImageGenerator):
+        task.model.stock(batches.stored())
     source = {"folder": photos.root.resolve().name, "split": split, "subset": subset, "photos": len(photos)}
     settings = {"recipe": recipe, "data": source}
     return nets.train(task, batches, recipe.schedule, output, settings=settings, device=device)

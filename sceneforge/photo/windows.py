@@ -28,23 +28,28 @@ class Framing(Config, frozen=True):
 
 @dataclass(frozen=True)
 class Window:
-    """The `extent` of a photo round `box`, which may pass the photo's edges."""
+    """The `extent` of a photo round `box`, which may pass the photo's edges.
+
+    `place` is the middle of the box's lower edge, from -1 to 1 across and down the photo.
+    """
 
     box: Box
     extent: Box
     size: int
+    place: tuple[float, float] = (0, 0)
 
     @classmethod
     def around(cls, box: Box, shape: tuple[int, ...], framing: Framing) -> "Window":
+        place = (box.x0 + box.x1) / shape[1] - 1, 2 * box.y1 / shape[0] - 1
         if framing.aligned:
             dx, dy = (max(round(side * (framing.context - 1) / 2), MIN_MARGIN) for side in (box.width, box.height))
-            return cls(box, box.grown(dx, dy), framing.size)
+            return cls(box, box.grown(dx, dy), framing.size, place)
         side = round(max(box.width, box.height) * framing.context) + 2 * MIN_MARGIN
         x, y = (
             int(np.clip((low + high - side) // 2, min(0, limit - side), max(0, limit - side)))
             for low, high, limit in ((box.x0, box.x1, shape[1]), (box.y0, box.y1, shape[0]))
         )
-        return cls(box, Box(x, y, x + side, y + side), framing.size)
+        return cls(box, Box(x, y, x + side, y + side), framing.size, place)
 
     def local(self, box: Box) -> tuple[slice, slice]:
         """Where a box of the photo lies in what `cut` gives."""

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
 from sceneforge.formats import read_image, write_image
 from sceneforge.photo.painter import Painter
@@ -25,6 +25,14 @@ def test_a_script_and_steps_run_in_order_and_give_the_new_labels(folder, cli):
     assert (labels[33, 20], labels[33, 65]) == (3, 8)
 
 
+@pytest.mark.parametrize("output", ["out.png", "out.jpg"])
+def test_a_photo_keeps_its_colour_profile(folder, cli, output):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.open("in.png").save("phone.jpg", icc_profile=profile)
+    assert cli("paint", "phone.jpg", "-e", "remove 5,5,20,20", "-o", output)[0] == 0
+    assert Image.open(output).info["icc_profile"] == profile
+
+
 def test_a_photo_is_segmented_without_a_step_or_a_copy(folder, cli):
     assert cli("paint", "in.png", "--labels-output", "new.png")[0] == 0
     assert np.array_equal(Image.open("new.png"), Painter.load().segment(read_image("in.png")))
@@ -38,7 +46,7 @@ def test_a_photo_is_segmented_without_a_step_or_a_copy(folder, cli):
         (["-o", "map.png", "-e", "remove 1,1,9,9"], "map.png: already exists"),
         (["-o", "out.png", "-e", "remove 1,1,9,9", "-e", "add tram 1,1,9,9"], "unknown object class 'tram'"),
         (["-o", "out.png", "-e", "remove 1,1,9,99"], "which is 90x60"),
-        (["-o", "out.png", "--script", "in.png"], "in.png: is not UTF-8"),
+        (["-o", "out.png", "--script", "in.png"], "in.png: not UTF-8"),
         (["-o", "out.png", "--labels-output", "out.png"], "named for both"),
         (["-o", "out.png", "--labels-output", "labels.jpg"], "as PNG"),
         (["-o", "out.png", "--labels-output", "in.png/labels.png"], "in.png"),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,10 +7,11 @@ from hypothesis import strategies as st
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.nets import shipped_weights
-from sceneforge.photo.labels import Box, find_things
+from sceneforge.photo.labels import Box, Thing, find_things
 from sceneforge.photo.painter import KINDS, Painter
 from sceneforge.photo.readers import read_photo_set
 from sceneforge.photo.steps import Add, Move, Remove
+from sceneforge.photo.styles import repainted
 from sceneforge.photo.transfer import PhotoIndex, carry_box, dense_flow
 from sceneforge.photo.windows import Window, margin
 
@@ -92,9 +95,37 @@ def test_an_object_takes_the_colour_asked_for_and_keeps_it_when_moved(painter, s
     target = FREE.shifted(120, 0)
     for channel, name in enumerate(("red", "lime", "blue")):
         painted = painter.paint(street[0], [f"add car {FREE} color {name}", Move(FREE, target)], street[1])
-        mean = painted.photo[target.slices][painted.labels[target.slices] == CAR].mean(0)
-        assert mean[channel] > 30 + np.delete(mean, channel).max()
+        car = painted.photo[target.slices][painted.labels[target.slices] == CAR].astype(int)
+        assert (car[:, channel] > 25 + np.delete(car, channel, 1).max(1)).mean() > 0.2  # Glass and tyres stay.
         assert not (painted.labels[FREE.slices] == CAR).any()
+
+
+def test_neighbours_are_seldom_twins(painter, street):
+    things = [Thing(CAR, FREE.shifted(dx, 0), np.ones((FREE.height, FREE.width), bool)) for dx in range(-150, 150, 15)]
+    things = [replace(thing, mask=painter.layout.outline(street[1], thing.box, CAR)) for thing in things]
+    assert len({painter.image.appearance(street[0], thing)[1].slot for thing in things}) >= 5
+
+
+def test_a_mirrored_object_is_the_mirror_image(painter):
+    photo, labels, box = (
+        np.full((200, 200, 3), 90, np.uint8),
+        np.full((200, 200), ROAD, np.uint8),
+        Box(44, 44, 156, 156),
+    )
+    outline, style = painter.image.appearance(photo, Thing(CAR, box, np.ones((112, 112), bool)))
+    window, pictures = Window.around(box, labels.shape, painter.image.config.body.framing), []
+    for _ in range(2):
+        labels[box.slices] = np.where(outline, CAR, ROAD)
+        pictures.append(painter.image.fill(window, photo, labels, window.mask(box), window.mask(box, outline), style))
+        outline, style = outline[:, ::-1], replace(style, colors=style.colors[:, ::-1], mirrored=not style.mirrored)
+    assert np.abs(pictures[0][:, ::-1] - pictures[1].astype(int)).mean() < 1 < pictures[0].std()
+
+
+def test_repainting_changes_the_body_and_leaves_glass_gloss_and_lamps():
+    body, paint = np.array([90.0, 60, 40]), np.array([30.0, 60, 140])
+    others = np.array([[50.0, 60, 75], [250, 250, 250], [10, 10, 10], [250, 90, 0]])
+    assert repainted(np.array([body, body / 2 + 20]), body, paint) == pytest.approx(np.array([paint, paint / 2 + 20]))
+    assert repainted(others, body, paint) == pytest.approx(others, abs=1)
 
 
 def test_bad_arrays_and_empty_moves_are_refused(painter):

@@ -5,6 +5,7 @@ from PIL import Image
 
 from sceneforge.errors import SceneforgeError
 from sceneforge.photo.examples import LayoutBatches
+from sceneforge.photo.image_examples import ImageBatches
 from sceneforge.photo.image_generator import ImageConfig, ImageGenerator, _gated
 from sceneforge.photo.labels import OUTSIDE
 from sceneforge.photo.layout_generator import LayoutConfig, LayoutGenerator
@@ -38,8 +39,8 @@ def streets(tmp_path_factory):
 
 def test_the_three_networks_learn_and_paint_together(streets, tmp_path):
     settings = {
-        "layout": ([*TINY, "adversary.start=50", "rate=0.02"], "generator/object"),
-        "image": ([*TINY_IMAGE, "adversary.start=50", "rate=0.01"], "generator/pixels"),
+        "layout": ([*TINY, "adversary.start=110", "rate=0.02", "schedule.steps=120"], "generator/object"),
+        "image": ([*TINY_IMAGE, "adversary.start=50", "rate=0.01"], "generator/plain_pixels"),
         "segmenter": (
             [*SHORT, "pretrained=false", "levels=1", "width=8", "crop=32", "area=4608", "rate=0.02"],
             "segmenter/cross_entropy",
@@ -47,7 +48,7 @@ def test_the_three_networks_learn_and_paint_together(streets, tmp_path):
     }
     for kind, (overrides, term) in settings.items():
         result = train_photo_network(
-            kind, streets, tmp_path / kind, overrides=[*overrides, "schedule.steps=60"], device="cpu"
+            kind, streets, tmp_path / kind, overrides=["schedule.steps=60", *overrides], device="cpu"
         )
         assert np.mean(result.losses[term][-15:]) < 0.8 * np.mean(result.losses[term][:5]), kind
     painter = Painter.load(tmp_path, "cpu")
@@ -81,6 +82,32 @@ def test_each_single_stream_variant_reads_only_its_own_input(streets, tmp_path, 
         for key in ("pixels", "labels")
     }
     assert reads == {"pixels": streams != "layout", "labels": streams != "image"}
+
+
+def test_every_loss_of_the_slim_recipe_trains_and_a_stopped_run_goes_on_exactly(streets, tmp_path):
+    overrides = [*TINY, "perceptual_start=1", "adversary.start=2", "styles.count=2", 'stored=["1_17_16"]']
+
+    def run(folder, *more):
+        return train_photo_network(
+            "image", streets, tmp_path / folder, overrides=[*overrides, "schedule.steps=3", *more], device="cpu"
+        )
+
+    whole = run("whole")
+    assert run("parts", "schedule.minutes=0").step == 1
+    assert run("parts").weights.read_bytes() == whole.weights.read_bytes()
+    assert {"class_critic/real", "generator/classes", "generator/with_grids_perceptual"} < set(whole.losses)
+    assert whole.model.styles.facts[:, 0].tolist() == [8, -1]
+    with pytest.raises(SceneforgeError, match="unknown object '1_17_17'"):
+        run("other", 'stored=["1_17_17"]')
+
+
+def test_fine_tuning_forgets_the_details_of_replaced_objects_only(streets):
+    recipe, photos = IMAGE_PRESETS["slim"], read_photo_set(streets)
+    first, second = ImageBatches(photos, recipe.body.framing, recipe.styles, ["0_8_16", "1_17_16"]).stored()
+    model = ImageGenerator(ImageConfig(photos.classes, recipe.body, styles=recipe.styles))
+    model.stock([first, second])
+    model.stock([first, (second[0] // 2, second[1])])
+    assert model.details.codes[:2].any(1).tolist() == [True, False]
 
 
 def test_the_gate_takes_the_layout_inside_the_hole_and_the_image_outside():

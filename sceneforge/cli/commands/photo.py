@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from sceneforge.cli.app import Device, Output, Overrides, Overwrite, Quiet, Start, app, evaluate, train
+import sceneforge
+from sceneforge.cli.app import AsJson, Device, Output, Overrides, Overwrite, Quiet, Start, app, evaluate, train
+from sceneforge.cli.reports import print_report
 from sceneforge.errors import SceneforgeError
 
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="CamVid, Cityscapes, ADE20K or a generated data set.")]
@@ -32,12 +34,10 @@ def paint(
     overwrite: Overwrite = False,
 ) -> None:
     """Add, remove and move objects in a photograph by their boxes."""
-    options = {**locals(), "steps": steps or ()}
+    options = dict(locals())
     if output is None and (steps or script or like or labels_output is None):
         raise SceneforgeError("give -o OUTPUT; only --labels-output without a step goes without it")
-    from sceneforge.editing import painting
-
-    result = painting.paint(**options)
+    result = sceneforge.paint(**options)
     if result.source is not None:
         print(f"# boxes from {result.source}", *result.steps, sep="\n")
 
@@ -54,20 +54,8 @@ def _add_training(kind: Literal["layout", "image", "segmenter"], title: str, pre
         start: Start = None,
         device: Device = None,
     ) -> None:
-        from sceneforge.photo.training import train_photo_network
-
-        result = train_photo_network(
-            kind,
-            data,
-            output,
-            preset=preset,
-            overrides=overrides or (),
-            split=split,
-            subset=subset,
-            start=start,
-            device=device,
-        )
-        print(result)
+        options = dict(locals())
+        print(sceneforge.train_photo_network(**options | {"kind": kind}))
 
 
 _add_training("layout", "layout generator", "slim or paper.")
@@ -87,15 +75,10 @@ def evaluate_paint(
     judge: Annotated[Path | None, typer.Option(help="Another segmenter: its weights, or an ONNX file.")] = None,
     weights: Weights = None,
     device: Device = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    as_json: AsJson = False,
     quiet: Quiet = False,
 ) -> None:
     """Repaint every object's box, and report SSIM, perceptual distance, segmentation accuracy and mask IoU."""
-    options = {**locals(), "variants": variants or (), "outputs": outputs or ()}
+    options = dict(locals())
     del options["as_json"]
-    import msgspec
-
-    from sceneforge.evaluation import painting
-
-    report = painting.evaluate_paint(progress=not options.pop("quiet"), **options)
-    print(msgspec.json.encode(report).decode() if as_json else report)
+    print_report(sceneforge.evaluate_paint(progress=not options.pop("quiet"), **options), as_json)
