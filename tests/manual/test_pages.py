@@ -47,7 +47,7 @@ NARROW_PAPER = {  # test_paper_presets.py trains them at their true sizes.
     "image": [*_NARROW, "perceptual_weights=[]"],
     "segmenter": ["encoder=resnet10t", "width=8", "area=32768", "crop=64"],
 }
-LONGER = {"toys.yaml": ["schedule.steps=80", "schedule.warmup_steps=10"]}  # Its parser has to explain an image.
+LONGER = {"toys.yaml": ["schedule.steps=50", "schedule.warmup_steps=10"]}  # Its parser has to explain an image.
 
 
 def tokens(name):
