@@ -17,7 +17,10 @@ AnyConfig = TypeVar("AnyConfig", bound=Config)
 
 
 def resolve_preset(presets: Mapping[str, AnyConfig], name: str, overrides: Iterable[str] = ()) -> AnyConfig:
-    """The preset called `name`, changed by overrides such as `schedule.steps=500` or `model.widths=[16,32]`."""
+    """The preset called `name`, changed by overrides such as `schedule.steps=500` or `model.widths=[16,32]`.
+
+    A group of settings can only be switched off, as in `styles=null`.
+    """
     if name not in presets:
         raise unknown("preset", name, presets)
     config = presets[name]
@@ -26,7 +29,8 @@ def resolve_preset(presets: Mapping[str, AnyConfig], name: str, overrides: Itera
         if not equals:
             raise SceneforgeError(f"setting {override!r}: expected KEY=VALUE")
         tree = node = msgspec.to_builtins(config)
-        if key not in (settings := flattened(tree)):
+        settings = flattened(tree)
+        if key not in settings and not (text == "null" and any(known.startswith(f"{key}.") for known in settings)):
             raise unknown("setting", key, settings)
         *parents, leaf = key.split(".")
         for parent in parents:

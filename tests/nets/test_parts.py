@@ -17,6 +17,13 @@ def network(recipe):
     return nn.Sequential(nets.ConvBlock(3, 8, 4, 2), nets.ResidualBlock(8), nets.ConvBlock(8, 3, 3, 2, transposed=True))
 
 
+def test_an_optional_group_of_settings_can_be_switched_off():
+    class Outer(nets.Config, frozen=True):
+        inner: Recipe | None
+
+    assert nets.resolve_preset({"a": Outer(Recipe())}, "a", ["inner=null"]) == Outer(None)
+
+
 def test_overrides_are_typed():
     recipe = nets.resolve_preset({"a": Recipe()}, "a", ["rate=2e-4", "widths=[1, 2]", "schedule.minutes = 3"])
     assert recipe == Recipe(2e-4, (1, 2), nets.Schedule(minutes=3))
@@ -29,6 +36,8 @@ def test_overrides_are_typed():
         ("schedule.step=1", "'schedule.steps'"),
         ("schedule.steps=0", ">= 1"),
         ("widths=[", "widths"),
+        ("schedule=null", "got `null`"),
+        ("schedule={steps: 5}", "unknown setting"),
     ],
 )
 def test_bad_overrides_are_explained(override, message):
