@@ -83,6 +83,8 @@ class Painter:
                 self._move(canvas, step)
             else:
                 self._remove(canvas, step.box)
+        if _is_grey(photo) and not any(isinstance(step, Add) and step.color for step in parsed):
+            canvas.photo[:] = cv2.cvtColor(canvas.photo, cv2.COLOR_RGB2GRAY)[..., None]
         return canvas
 
     def _add(self, canvas: Painted, step: Add) -> None:
@@ -126,6 +128,11 @@ def _stand(canvas: Painted, thing: Thing) -> None:
     """Give a new object its labels and its shadow."""
     canvas.labels[thing.box.slices][thing.mask] = thing.label
     cast_shadow(canvas.photo, thing.box, thing.mask)
+
+
+def _is_grey(photo: Pixels) -> bool:
+    """A sparse sample settles it for nearly every colour photo."""
+    return all((part[..., 1:] == part[..., :1]).all() for part in (photo[::32, ::32], photo))
 
 
 def load_image_generator(weights: Path | str | None = None, device: str | None = None) -> ImageGenerator:

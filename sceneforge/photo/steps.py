@@ -1,10 +1,10 @@
 """The steps of an edit, and their text form."""
 
-import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from PIL import ImageColor
 
@@ -37,6 +37,11 @@ class Add:
     color: tuple[int, int, int] | None = None
     origin: str = field(default="", compare=False, repr=False)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "box", _rounded(self.box))
+        if (color := self.color) is not None:
+            object.__setattr__(self, "color", _color(color.lower()) if isinstance(color, str) else tuple(color))
+
     def __str__(self) -> str:
         return f"add {self.name} {self.box}" + (f" color {','.join(map(str, self.color))}" if self.color else "")
 
@@ -47,6 +52,9 @@ class Remove:
 
     box: Box
     origin: str = field(default="", compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "box", _rounded(self.box))
 
     def __str__(self) -> str:
         return f"remove {self.box}"
@@ -60,12 +68,19 @@ class Move:
     target: Box
     origin: str = field(default="", compare=False, repr=False)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "box", _rounded(self.box))
+        object.__setattr__(self, "target", _rounded(self.target))
+
     def __str__(self) -> str:
         return f"move {self.box} to {self.target}"
 
 
 Step = Add | Remove | Move
-"""Each has an `origin`, such as a script's name and line, with which messages about it begin."""
+"""Each has an `origin`, such as a script's name and line, with which messages about it begin.
+
+A box may be given as any four numbers, such as a detector's, and a colour as in a step's text.
+"""
 
 
 def parse_step(text: str, origin: str = "") -> Step:
@@ -125,12 +140,19 @@ def check_step(step: Step, shape: tuple[int, ...], classes: Classes) -> None:
 
 
 def _box(text: str) -> Box:
-    values = [float(number) for number in re.findall(_NUMBER, text)]
-    if not all(map(math.isfinite, values)):
-        raise SceneforgeError("a coordinate is too large")
+    return _rounded([float(number) for number in re.findall(_NUMBER, text)])
+
+
+def _rounded(values: Any) -> Box:
+    try:
+        box = Box(*map(round, values))
+    except OverflowError:
+        raise SceneforgeError("a coordinate is too large") from None
+    except (TypeError, ValueError):
+        raise SceneforgeError(f"a box is four numbers, X0, Y0, X1 and Y1, not {values!r}") from None
     if max(values) <= 1 and any(value % 1 for value in values):
         raise SceneforgeError("a box is in pixels, not in fractions of the photo")
-    return Box(*map(round, values))
+    return box
 
 
 def _color(text: str) -> tuple[int, int, int]:

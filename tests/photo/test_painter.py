@@ -74,6 +74,13 @@ def test_the_generators_never_read_the_inside_of_a_hole(painter, box):
     assert np.array_equal(*(painter.layout.outline(ids, box, CAR) for ids in (labels, other_labels)))
 
 
+def test_a_grey_photo_stays_grey_unless_a_colour_is_asked_for(painter):
+    photo, labels = np.arange(256, dtype=np.uint8).repeat(3 * 90).reshape(256, 90, 3), np.full((256, 90), ROAD)
+    plain, red = (painter.paint(photo, f"add car 10,90,80,150{more}", labels).photo for more in ("", " color red"))
+    assert not np.ptp(plain, axis=2).any() and np.ptp(red, axis=2).max() > 40
+    assert np.flatnonzero((plain != photo).any((1, 2)))[[0, -1]] == pytest.approx([90, 150], abs=4)
+
+
 def test_the_shipped_weights_are_small():
     assert sum(shipped_weights(kind).stat().st_size for kind in KINDS) <= 15_000_000
 

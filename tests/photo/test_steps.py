@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,6 +32,14 @@ def test_a_step_reads_back_from_its_text(step):
 )
 def test_spellings_of_one_step(text):
     assert parse_steps(text) == [Add("car", BOX, (255, 0, 0))]
+
+
+@pytest.mark.parametrize("box", [(10, 20, 30, 40), [10.2, 19.8, 30, 40], np.array(BOX, np.float32)])
+def test_a_box_in_python_is_any_four_numbers(box):
+    steps = [Add("car", box, "Red"), Add("car", box, np.array([255, 0, 0])), Remove(box), Move(box, box)]
+    assert list(map(str, steps)) == [*[f"add car {BOX} color 255,0,0"] * 2, f"remove {BOX}", f"move {BOX} to {BOX}"]
+    with pytest.raises(SceneforgeError, match="four numbers"):
+        Remove(box[:3])
 
 
 def test_a_script_keeps_its_order_and_names_the_line_of_a_mistake():
