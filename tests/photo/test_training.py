@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import timm
 import torch
 from PIL import Image
 
@@ -84,7 +85,9 @@ def test_each_single_stream_variant_reads_only_its_own_input(streets, tmp_path, 
     assert reads == {"pixels": streams != "layout", "labels": streams != "image"}
 
 
-def test_every_loss_of_the_slim_recipe_trains_and_a_stopped_run_goes_on_exactly(streets, tmp_path):
+def test_every_loss_of_the_slim_recipe_trains_and_a_stopped_run_goes_on_exactly(streets, tmp_path, monkeypatch):
+    create = timm.create_model  # Random weights will do, and spare a download of 528 MB.
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **options: create(name, False, **options))
     overrides = [*TINY, "perceptual_start=1", "adversary.start=2", "styles.count=2", 'stored=["1_17_16"]']
 
     def run(folder, *more):
