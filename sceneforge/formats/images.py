@@ -91,6 +91,8 @@ def encode_image(pixels: NDArray[Any], suffix: str, profile: bytes | None = None
     from PIL import Image
 
     kind, stream = Image.registered_extensions()[suffix], io.BytesIO()
+    if kind == "JPEG" and pixels.shape[2:] == (4,):
+        raise SceneforgeError(f"a {suffix} file holds no transparency; write a .png")
     options: dict[str, Any] = {"quality": 95, "subsampling": "4:4:4"} if kind in ("JPEG", "AVIF") else {}
     Image.fromarray(pixels).save(stream, kind, lossless=True, icc_profile=profile, **options)
     return stream.getvalue()

@@ -24,8 +24,8 @@ def blend(photo: Pixels, box: Box, pixels: Pixels, alpha: NDArray[Any]) -> None:
 
 def matte(outline: Mask, inset: float) -> NDArray[Any]:
     """An object's opacity. It fades out inside the outline, the more so with `inset`: old background clings there."""
-    sigma = max(0.6, min(outline.shape) / 110)
-    soft = cv2.GaussianBlur(outline.astype(np.float32), (0, 0), sigma)
+    sigma = max(0.6, outline.size**0.5 / 110)
+    soft = cv2.GaussianBlur(outline.astype(np.float32), (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
     return ((1 + inset) * soft - inset).clip(0, 1) if soft.max() > 0.9 else outline
 
 

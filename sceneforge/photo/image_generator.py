@@ -118,14 +118,16 @@ class ImageGenerator(nn.Module):
 
     @torch.no_grad()
     def stock(self, objects: Sequence[tuple[Pixels, Thing]]) -> None:
-        """Fill the style bank, if there is one. A slot that held another object forgets that one's details."""
+        """Fill the style bank, if there is one. An object that was in it keeps its details, in any slot."""
         if self.styles is None or self.details is None:
             return
         before = self.styles.grids.clone()
         self.styles.facts.fill_(-1)
         for slot, (photo, thing) in enumerate(objects):
             self.styles.store(slot, photo, thing)
-        self.details.codes[(before > 0).any(1) & (before != self.styles.grids).any(1)] = 0
+        if before.any():
+            kept, slots = (self.styles.grids[:, None] == before).all(2).max(1)
+            self.details.codes.copy_(self.details.codes[slots] * kept[:, None])
 
     def appearance(
         self, photo: Pixels, thing: Thing, color: tuple[int, int, int] | None = None

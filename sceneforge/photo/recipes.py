@@ -1,5 +1,8 @@
 """The settings of each network's training, and their presets."""
 
+from typing import Annotated
+
+from msgspec import Meta
 from msgspec.structs import replace
 
 from sceneforge.errors import SceneforgeError
@@ -10,6 +13,8 @@ from sceneforge.photo.parts import Body
 from sceneforge.photo.style_bank import StyleConfig
 from sceneforge.photo.windows import Framing
 
+Rate = Annotated[float, Meta(gt=0)]
+
 
 class Adversary(Config, frozen=True):
     """The discriminator, which joins at step `start`, and the weights of its two terms in the generator's loss."""
@@ -18,7 +23,7 @@ class Adversary(Config, frozen=True):
     layers: int = 5
     scales: int = 2
     norm: Norm = "instance"
-    rate: float = 2e-4
+    rate: Rate = 2e-4
     start: int = 0
     weight: float = 1.0
     feature_weight: float = 10.0
@@ -28,7 +33,7 @@ class LayoutRecipe(Config, frozen=True):
     body: Body
     schedule: Schedule
     adversary: Adversary
-    rate: float = 2e-4
+    rate: Rate = 2e-4
     betas: tuple[float, float] = (0.5, 0.999)
     muon: bool = False
     object_weight: float = 10.0
@@ -49,14 +54,14 @@ class ImageRecipe(Config, frozen=True):
     guided: bool = False
     styles: StyleConfig | None = None
     stored: tuple[str, ...] = ()
-    rate: float = 2e-4
+    rate: Rate = 2e-4
     betas: tuple[float, float] = (0.5, 0.999)
     muon: bool = False
     pixel_weight: float = 0.0
     perceptual_weights: tuple[float, ...] = (10 / 32, 10 / 16, 10 / 8, 10 / 4, 10)
     perceptual_start: int = 0
     class_weight: float = 0.0
-    unjudged_rim: float = 0.0
+    unjudged_rim: Annotated[float, Meta(ge=0, le=0.25)] = 0.0
 
     def __post_init__(self) -> None:
         if self.guided and self.streams in ("image", "layout"):
@@ -80,8 +85,8 @@ class SegmenterRecipe(Config, frozen=True):
     schedule: Schedule
     pretrained: bool = True
     frozen: tuple[str, ...] = ()
-    rate: float = 3e-3
-    encoder_rate: float = 3e-4
+    rate: Rate = 3e-3
+    encoder_rate: Rate = 3e-4
 
 
 # 200 epochs of Cityscapes' 2,975 photos; the learning rate falls over the second hundred.

@@ -46,6 +46,8 @@ def train_photo_network(
     """
     if kind not in PRESETS:
         raise unknown("network", kind, PRESETS)
+    if kind == "image" and start is not None:  # The pixel loss alone would blur what the weights have learnt.
+        overrides = ["perceptual_start=0", *overrides]
     recipe: LayoutRecipe | ImageRecipe | SegmenterRecipe = nets.resolve_preset(PRESETS[kind], preset, overrides)
     photos = read_photo_set(data, split, subset)
     torch.manual_seed(recipe.schedule.seed)

@@ -109,8 +109,9 @@ def test_fine_tuning_forgets_the_details_of_replaced_objects_only(streets):
     first, second = ImageBatches(photos, recipe.body.framing, recipe.styles, ["0_8_16", "1_17_16"]).stored()
     model = ImageGenerator(ImageConfig(photos.classes, recipe.body, styles=recipe.styles))
     model.stock([first, second])
-    model.stock([first, (second[0] // 2, second[1])])
-    assert model.details.codes[:2].any(1).tolist() == [True, False]
+    learnt = model.details.codes[0].clone()
+    model.stock([(second[0] // 2, second[1]), first])
+    assert not model.details.codes[0].any() and learnt.any() and torch.equal(model.details.codes[1], learnt)
 
 
 def test_the_gate_takes_the_layout_inside_the_hole_and_the_image_outside():
