@@ -17,7 +17,6 @@ from sceneforge.refiner.boxes import require_vocabulary
 from sceneforge.refiner.config import KIND, PRESETS, Recipe, RefinerConfig
 from sceneforge.refiner.data import Batch, Batches, Examples
 from sceneforge.refiner.inference import build_generator
-from sceneforge.refiner.muon import Muon
 from sceneforge.refiner.projector import MAP_CHANNELS
 from sceneforge.refiner.slim import SlimGenerator
 from sceneforge.refiner.unet import Generator
@@ -41,9 +40,21 @@ class RefinerTask(nets.Task):
             self.critic = nets.PatchDiscriminator(MAP_CHANNELS + 3, recipe.critic_width, _CRITIC_LAYERS)
 
     def optimizers(self) -> dict[str, Optimizer]:
+        from timm.optim import Muon
+
         parameters, rate = list(self.model.parameters()), self.recipe.rate
         generator = (
-            Muon(parameters, rate) if self.recipe.optimizer == "muon" else Adam(parameters, rate, _BETAS, fused=True)
+            Muon(
+                parameters,
+                rate,
+                0.04,
+                nesterov=True,
+                adjust_lr_fn="original",
+                fallback_lr_scale=0.25,
+                betas=(0.95, 0.99),
+            )
+            if self.recipe.optimizer == "muon"
+            else Adam(parameters, rate, _BETAS, fused=True)
         )
         critic = {"critic": Adam(self.critic.parameters(), _CRITIC_RATE, _BETAS, fused=True)} if self.critic else {}
         return {"generator": generator, **critic}

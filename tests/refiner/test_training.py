@@ -12,7 +12,6 @@ from sceneforge.metrics import psnr
 from sceneforge.refiner import refine, train_refiner
 from sceneforge.refiner.config import Network
 from sceneforge.refiner.data import Batches, Examples
-from sceneforge.refiner.muon import orthogonalized
 from sceneforge.refiner.projector import owners
 from sceneforge.scene.defaults import compose, default_camera
 from sceneforge.tracer import trace
@@ -106,10 +105,3 @@ def test_an_image_of_another_shape_than_its_camera_is_refused(download, tmp_path
     write_image(download / "images/train/b.png", np.zeros((72, 72, 3), np.uint8))
     with pytest.raises(SceneforgeError, match=r"b\.png: is 72x72, but its scene's camera sees 72x48"):
         train_refiner(download, tmp_path / "run", overrides=[*TINY, "schedule.steps=9"])
-
-
-@pytest.mark.parametrize("shape", [(2, 8, 30), (2, 30, 8)])
-def test_orthogonalising_keeps_the_directions_and_evens_out_their_sizes(shape):
-    matrices = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.logspace(-3, -2, shape[2])
-    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
-    assert (left.mT @ orthogonalized(matrices) @ right.mT - torch.eye(8)).abs().max() < 0.35
