@@ -4,6 +4,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
@@ -45,7 +46,8 @@ def borrow_texture(photo: Pixels, labels: Pixels, hole: Box, is_background: Mask
     looks = np.dstack([cv2.GaussianBlur(coarse, (0, 0), 1), _LABEL_WEIGHT * label_colors(classes)]).astype(np.float32)
     tiles = sliding_window_view(looks, (_TILE, _TILE), (0, 1))[..., ::2, ::2]
     wanted, offered = (tiles[tuple(places.T)].reshape(len(places), -1) for places in (targets, sources))
-    costs = np.square(wanted).sum(1)[:, None] + np.square(offered).sum(1) - 2 * wanted @ offered.T
+    # On torch's threads: NumPy's would keep spinning, and slow the networks that run next.
+    costs = torch.cdist(torch.from_numpy(wanted), torch.from_numpy(offered)).square().numpy()
     costs = costs / wanted.shape[1] + _ROW_COST * np.abs(targets[:, :1] - sources[:, 0])
     # Without a little chance, neighbours would all take the same tile and show stripes.
     matches = sources[(costs * (1 + np.random.default_rng(0).random(costs.shape, np.float32))).argmin(1)]
