@@ -105,6 +105,7 @@ def measure(page: Page, folder: Path, server: psutil.Process, seconds: float, ph
     actions["Edit that image"] = click(page, "red", "blue", "green", "cyan", "gray")
     if photo:
         page.get_by_role("link", name="Photo").click()
+        page.locator("main:visible summary", has_text=path.name).wait_for(state="hidden")  # The view has changed.
         actions["Open a photo, loading the three networks"] = open_file(page, photo)
         click(page, "Add")
         actions["Repaint a box"] = click(page, "red", "blue", "green", "white", "black")
