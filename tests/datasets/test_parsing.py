@@ -23,7 +23,8 @@ def data(tmp_path):
 
 def test_bad_files_are_reported_and_lose_nothing(data, cli):
     (data / "images/1 broken.png").write_bytes(b"not a picture")
-    write_image(data / "images/noise.jpg", np.random.default_rng(0).integers(0, 256, (90, 1500, 3), np.uint8))
+    patches = np.random.default_rng(0).integers(0, 256, (3, 50, 3), np.uint8)  # Finer noise shrinks to a grey floor.
+    write_image(data / "images/noise.jpg", patches.repeat(30, 0).repeat(30, 1))
     status, out, err = cli("parse", data / "images", "-o", data / "out.json", "--fast")
     assert status == 2 and "1 broken.png: is not an image" in err and "noise.jpg: no scene" in err
     assert "4 scenes" in out and "1 of them not explained" in out
